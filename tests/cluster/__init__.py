@@ -1,0 +1,1 @@
+"""Real servers for tests and trials, on loopback only."""
