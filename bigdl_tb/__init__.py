@@ -1,0 +1,59 @@
+"""TensorBoard logging for Spark and Hadoop.
+
+Workers log to their own files, and the driver reduces those to one exact point for each step:
+
+    with bigdl_tb.Run("hdfs://namenode:8020/logs", "digits") as run:
+
+        def gradients(rows):
+            with run.task() as log:
+                log.add_scalar("Loss", loss, step, weight=len(batch))
+
+        data.foreachPartition(gradients)
+
+    run.train.read_scalar("Loss")  # [[step, value, wall_time], ...]
+
+Only the names of this module are public. Each loads on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bigdl_tb.errors import CorruptLogWarning as CorruptLogWarning
+    from bigdl_tb.errors import WriteError as WriteError
+    from bigdl_tb.reader.tables import read_scalars as read_scalars
+    from bigdl_tb.run.run import Run as Run
+    from bigdl_tb.writer.event_writer import EventWriter as EventWriter
+    from bigdl_tb.writer.summaries import TrainSummary as TrainSummary
+    from bigdl_tb.writer.summaries import ValidationSummary as ValidationSummary
+    from bigdl_tb.writer.triggers import EveryEpoch as EveryEpoch
+    from bigdl_tb.writer.triggers import MaxEpoch as MaxEpoch
+    from bigdl_tb.writer.triggers import MaxIteration as MaxIteration
+    from bigdl_tb.writer.triggers import MaxScore as MaxScore
+    from bigdl_tb.writer.triggers import MinLoss as MinLoss
+    from bigdl_tb.writer.triggers import SeveralIteration as SeveralIteration
+    from bigdl_tb.writer.triggers import TriggerAnd as TriggerAnd
+    from bigdl_tb.writer.triggers import TriggerOr as TriggerOr
+
+_EXPORTS = {
+    "errors": "CorruptLogWarning WriteError",
+    "reader.tables": "read_scalars",
+    "run.run": "Run",
+    "writer.event_writer": "EventWriter",
+    "writer.summaries": "TrainSummary ValidationSummary",
+    "writer.triggers": "EveryEpoch MaxEpoch MaxIteration MaxScore MinLoss SeveralIteration "
+    "TriggerAnd TriggerOr",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:
+    __all__ = [*_MODULES]
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'bigdl_tb' has no attribute {name!r}")
+        module = importlib.import_module(f"bigdl_tb.{_MODULES[name]}")
+        return globals().setdefault(name, getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return __all__

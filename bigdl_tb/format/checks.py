@@ -1,0 +1,111 @@
+"""What callers may log. Each check returns the value in the form that the encoders take."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_TAG_BYTES = 4096
+MIN_STEP, MAX_STEP = -(2**63), 2**63 - 1
+_MAX_KNOWN_TAGS = 100_000
+
+# Tags that have passed, so that the hot paths need one look-up.
+known_tags: set[str] = set()
+
+
+def check_tag(tag: object) -> str:
+    if not isinstance(tag, str):
+        raise TypeError(f"tag must be text, not {_describe(tag)}")
+    text = str.__str__(tag)  # a plain str, also of a str-valued Enum
+    if text not in known_tags:
+        if not text.strip():
+            raise ValueError("tag must not be empty")
+        if len(text) > MAX_TAG_BYTES or len(_utf8(text)) > MAX_TAG_BYTES:
+            raise ValueError(f"tag {text[:40]!r}... is over the limit of {MAX_TAG_BYTES} bytes")
+        if len(known_tags) >= _MAX_KNOWN_TAGS:
+            known_tags.clear()
+        known_tags.add(text)
+    return text
+
+
+def check_number(value: Any, name: str = "value") -> float:
+    if isinstance(value, float | int):
+        try:
+            return float(value)
+        except OverflowError:
+            raise ValueError(f"{name} is too large for a float") from None
+    return float(_one(value, name))
+
+
+def check_step(step: Any, name: str = "step") -> int:
+    if isinstance(step, bool | np.bool_):
+        raise TypeError(f"{name} must be a whole number, not {_describe(step)}")
+    number = step if isinstance(step, int | float) else _one(step, name)
+    if isinstance(number, float) and not number.is_integer():
+        raise ValueError(f"{name} must be a whole number, not {number!r}")
+    if not MIN_STEP <= number <= MAX_STEP:
+        raise ValueError(f"{name} is outside the range of int64")
+    return int(number)
+
+
+def check_steps(steps: Any) -> NDArray[np.int64]:
+    array = check_array(steps, "steps")
+    if array.dtype.kind == "b":
+        raise TypeError("steps must be whole numbers, not booleans")
+    if array.size and array.dtype.kind != "i":
+        if (array != np.floor(array)).any():
+            raise ValueError("steps must be whole numbers")
+        check_step(array.min(), "a step")
+        check_step(array.max(), "a step")
+    return array.astype(np.int64, copy=False)
+
+
+def check_positive(number: Any, name: str) -> int:
+    whole = check_step(number, name)
+    if whole < 1:
+        raise ValueError(f"{name} must be 1 or more, not {whole}")
+    return whole
+
+
+def check_array(values: Any, name: str = "values") -> NDArray[Any]:
+    """Real numbers of any shape, from Python, NumPy, pandas, Arrow or torch."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:
+            values = values.float()  # NumPy has no bfloat16
+    elif isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    try:
+        array = np.asarray(values)
+        # Decimals, as Spark returns them, and integers past 64 bits.
+        if array.dtype.kind == "O" and all(hasattr(x, "__float__") for x in array.flat):
+            array = array.astype(np.float64)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be real and numeric, not {_describe(values)}")
+    return array
+
+
+def _one(value: Any, name: str) -> float | int:
+    if isinstance(value, np.floating):
+        return float(value)
+    if isinstance(value, np.integer):
+        return operator.index(value)
+    array = check_array(value, name)
+    if array.size != 1:
+        raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
+    number = array.reshape(())[()]
+    return float(number) if array.dtype.kind == "f" else int(number)
+
+
+def _utf8(tag: str) -> bytes:
+    try:
+        return tag.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"tag {tag!r} is not valid Unicode") from None
+
+
+def _describe(value: object) -> str:
+    return f"{type(value).__name__} {value!r:.60}"

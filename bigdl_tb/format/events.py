@@ -1,0 +1,30 @@
+"""Framed `Event` records, byte for byte as protobuf would write them."""
+
+import time
+
+from bigdl_tb.format.framing import frame
+from bigdl_tb.format.wire import double, nested, varint
+
+_FILE_VERSION, _SUMMARY, _SESSION_LOG = 3, 5, 7
+
+
+def _event(wall_time: float, step: int, field: int, content: bytes) -> bytes:
+    step_field = b"\x10" + varint(step) if step else b""
+    return frame(double(1, wall_time) + step_field + nested(field, content))
+
+
+def file_header() -> bytes:
+    return _event(time.time(), 0, _FILE_VERSION, b"brain.Event:2")
+
+
+def value_event(value: bytes, step: int, wall_time: float) -> bytes:
+    """An event that holds one serialized `Summary.Value`."""
+    return _event(wall_time, step, _SUMMARY, nested(1, value))
+
+
+def resume_events(step: int) -> bytes:
+    """Supersede a folder's points from `step` on.
+
+    Two `SessionLog.START`s, since TensorBoard ignores the first that it meets in a folder.
+    """
+    return _event(time.time(), step, _SESSION_LOG, b"\x08\x01") * 2

@@ -1,0 +1,116 @@
+"""TFRecord framing: a length, its CRC, the payload, its CRC."""
+
+import re
+import struct
+from dataclasses import dataclass, field
+
+from bigdl_tb.format.crc import masked_crc
+
+HEADER_BYTES = 12
+OVERHEAD_BYTES = 16
+# Protobuf cannot hold more, so a header that claims more is damage.
+_MAX_PAYLOAD_BYTES = 2**31 - 1
+
+_LENGTH = struct.Struct("<Q")
+_CRC = struct.Struct("<I")
+_HEADER = struct.Struct("<QI")
+_POSSIBLE_HEADER = re.compile(rb"(?!\0\0\0\0)(?=....\0\0\0\0)", re.DOTALL)
+
+
+def header(length: int) -> bytes:
+    packed = _LENGTH.pack(length)
+    return packed + _CRC.pack(masked_crc(packed))
+
+
+def frame(payload: bytes) -> bytes:
+    return b"".join((header(len(payload)), payload, _CRC.pack(masked_crc(payload))))
+
+
+def whole_records_end(records: bytes, limit: int) -> int:
+    """Where the last record that fits in `limit` bytes ends, in bytes that we framed."""
+    end = 0
+    while end < len(records):
+        following: int = end + OVERHEAD_BYTES + _LENGTH.unpack_from(records, end)[0]
+        if following > limit:
+            break
+        end = following
+    return end
+
+
+def claimed_bytes(data: bytes) -> int:
+    """The size of the record that `data` begins, or 0 if it begins with no valid header."""
+    length = _length_at(data, 0)
+    return 0 if length is None else length + OVERHEAD_BYTES
+
+
+@dataclass
+class Scan:
+    """The sound payloads of a buffer, and its damaged ranges. From `end` on, it is undecided."""
+
+    starts: list[int] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    damage: list[tuple[int, int]] = field(default_factory=list)
+    end: int = 0
+
+
+def scan(data: bytes, *, lost: bool = False, final: bool = False) -> Scan:
+    """Find the records whose two CRCs hold, going on past damage.
+
+    `lost` says that the buffer begins inside damage. `final` says that no more bytes will come,
+    so that a record which was cut short cannot hide sound ones behind it.
+    """
+    found = Scan()
+    at = 0
+    while len(data) - at >= HEADER_BYTES:
+        length = _length_at(data, at)
+        end = at + OVERHEAD_BYTES + (length or 0)
+        if length is None or (lost and not length):
+            resume = _next_header(data, at + 1)
+        elif end > len(data):
+            resume = _next_sound_record(data, at + HEADER_BYTES) if final else at
+            if resume in (at, len(data)):
+                break
+        elif _payload_holds(data, at, end):
+            found.starts.append(at + HEADER_BYTES)
+            found.lengths.append(length)
+            at, lost = end, False
+            continue
+        elif end == len(data) or _length_at(data, end) is not None:
+            resume = end
+        else:
+            resume = _next_header(data, at + 1)
+        if found.damage and found.damage[-1][1] == at:
+            at = found.damage.pop()[0]
+        found.damage.append((at, resume))
+        at, lost = resume, True
+    found.end = at
+    return found
+
+
+def _length_at(data: bytes, at: int) -> int | None:
+    if len(data) - at < HEADER_BYTES:
+        return None
+    length, crc = _HEADER.unpack_from(data, at)
+    return length if length <= _MAX_PAYLOAD_BYTES and crc == masked_crc(data[at : at + 8]) else None
+
+
+def _payload_holds(data: bytes, at: int, end: int) -> bool:
+    stored: int = _CRC.unpack_from(data, end - 4)[0]
+    return stored == masked_crc(data[at + HEADER_BYTES : end - 4])
+
+
+def _next_header(data: bytes, start: int) -> int:
+    """The next valid header or, with none, the last place where one may yet begin."""
+    for match in _POSSIBLE_HEADER.finditer(data, start):
+        if _length_at(data, match.start()) is not None:
+            return match.start()
+    return max(start, len(data) - HEADER_BYTES + 1)
+
+
+def _next_sound_record(data: bytes, at: int) -> int:
+    while (length := _length_at(data, at := _next_header(data, at))) is not None:
+        end = at + OVERHEAD_BYTES + length
+        if end <= len(data) and _payload_holds(data, at, end):
+            return at
+        at += 1
+    return len(data)

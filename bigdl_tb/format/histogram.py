@@ -1,0 +1,134 @@
+"""Histograms on BigDL's fixed bucket limits, which is why they merge exactly."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.wire import double, nested
+
+_MAGNITUDES = np.cumprod([1e-12, *[1.1] * 773])
+# Bucket i is (LIMITS[i - 1], LIMITS[i]]. One more bucket holds what lies past the last limit.
+LIMITS = np.concatenate([-_MAGNITUDES[::-1], [0.0], _MAGNITUDES])
+BUCKETS = len(LIMITS) + 1
+# HistogramProto has no field for this count; no TensorBoard loader reads `node_name`.
+NON_FINITE_NOTE = "non_finite="
+
+_CHUNK = 1 << 15  # a chunk and its temporaries stay in the cache
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    """`counts[i]` finite values fell in bucket `buckets[i]`; only full buckets are listed."""
+
+    buckets: NDArray[np.int16]
+    counts: NDArray[np.int64]
+    min: float
+    max: float
+    sum: float
+    sum_squares: float
+    non_finite: int
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> "Histogram":
+        values = values.ravel(order="K")
+        counts = np.zeros(BUCKETS, np.int64)
+        low, high, total, squares = np.inf, -np.inf, 0.0, 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            for start in range(0, len(values), _CHUNK):
+                chunk = values[start : start + _CHUNK]
+                wide = chunk.astype(np.float64, copy=False)
+                if chunk.dtype != np.float32:
+                    chunk = wide
+                least, most = chunk.min(), chunk.max()
+                if not (np.isfinite(least) and np.isfinite(most)):
+                    finite = np.isfinite(chunk)
+                    chunk, wide = chunk[finite], wide[finite]
+                    least, most = chunk.min(initial=np.inf), chunk.max(initial=-np.inf)
+                counts += np.bincount(_buckets_of(chunk), minlength=BUCKETS)
+                low, high = min(low, float(least)), max(high, float(most))
+                total += float(np.einsum("i->", wide))
+                squares += float(np.einsum("i,i->", wide, wide))
+        return cls._sparse(counts, low, high, total, squares, len(values) - int(counts.sum()))
+
+    @classmethod
+    def merge(cls, parts: Sequence["Histogram"]) -> "Histogram":
+        counts = np.zeros(BUCKETS, np.int64)
+        for part in parts:
+            counts[part.buckets] += part.counts
+        return cls._sparse(
+            counts,
+            min(part.min for part in parts),
+            max(part.max for part in parts),
+            exact_sum([part.sum for part in parts]),
+            exact_sum([part.sum_squares for part in parts]),
+            sum(part.non_finite for part in parts),
+        )
+
+    @classmethod
+    def _sparse(cls, counts: NDArray[np.int64], *statistics: Any) -> "Histogram":
+        buckets = np.flatnonzero(counts)
+        return cls(buckets.astype(np.int16), counts[buckets], *statistics)
+
+    def to_json(self) -> list[Any]:
+        statistics = [self.min, self.max, self.sum, self.sum_squares, self.non_finite]
+        return [self.buckets.tolist(), self.counts.tolist(), *statistics]
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Histogram":
+        return cls(np.array(fields[0], np.int16), np.array(fields[1], np.int64), *fields[2:])
+
+    def to_value(self, tag: str) -> bytes:
+        """A serialized `Summary.Value`."""
+        counts = np.zeros(BUCKETS)
+        counts[self.buckets] = self.counts
+        # TensorBoard stretches a bucket leftward over any gap, so an empty one closes each gap.
+        shown = counts > 0
+        shown[:-1] |= counts[1:] > 0
+        low, high = (self.min, self.max) if len(self.buckets) else (0.0, 0.0)
+        statistics = (low, high, counts.sum(), self.sum, self.sum_squares)
+        histogram = b"".join(double(field, x) for field, x in enumerate(statistics, 1))
+        if len(self.buckets):
+            histogram += nested(6, np.append(LIMITS, high)[shown].astype("<f8").tobytes())
+            histogram += nested(7, counts[shown].astype("<f8").tobytes())
+        note = f"{NON_FINITE_NOTE}{self.non_finite}".encode()
+        value = nested(1, tag.encode()) + nested(5, histogram)
+        return value + nested(7, note) if self.non_finite else value
+
+
+def exact_sum(numbers: Sequence[float]) -> float:
+    """A sum that does not depend on the order in which the numbers arrived."""
+    try:
+        return math.fsum(numbers)
+    except (OverflowError, ValueError):
+        return sum(sorted(numbers))
+
+
+def _buckets_of(values: NDArray[Any]) -> NDArray[Any]:
+    """`LIMITS.searchsorted(values)`, without the search.
+
+    Floats that share their sign, exponent and first four mantissa bits lie within a factor of
+    1.0625, and limits are 1.1 apart. So those bits leave two buckets, and one comparison decides.
+    """
+    shift, lower_bucket, limit = _table(values.dtype)
+    prefix = (values.view(f"u{values.itemsize}") >> shift).astype(np.intp)
+    buckets = lower_bucket.take(prefix, mode="wrap")
+    buckets += values > limit.take(prefix, mode="wrap")
+    return buckets
+
+
+@cache
+def _table(dtype: np.dtype[Any]) -> tuple[Any, NDArray[np.int16], NDArray[Any]]:
+    unsigned = np.dtype(f"u{dtype.itemsize}").type
+    shift = np.finfo(dtype).nmant - 4
+    first = np.arange(1 << (8 * dtype.itemsize - shift), dtype=unsigned) << unsigned(shift)
+    last = first | unsigned((1 << shift) - 1)
+    bucket = LIMITS.searchsorted(np.minimum(first.view(dtype), last.view(dtype)))
+    exact = np.append(LIMITS, np.inf)[bucket]
+    limit = exact.astype(dtype)
+    limit = np.where(limit > exact, np.nextafter(limit, dtype.type(-np.inf)), limit)
+    return unsigned(shift), bucket.astype(np.int16), limit

@@ -1,0 +1,45 @@
+"""Event file names: `bigdl.tfevents.<seconds>.<hostname>.<serial>.<pid>-<token>`."""
+
+import os
+import re
+import socket
+import time
+from collections.abc import Iterable
+
+_PREFIX = "bigdl.tfevents."
+_ANY_BIGDL = re.compile(r"bigdl\.tfevents\.(\d{10})\.")
+_OURS = re.compile(r"bigdl\.tfevents\.(\d{10})\.(.+)\.(\d{6})\.\d+-[0-9a-f]{8}")
+_SECONDS = re.compile(r"tfevents\.(\d+(?:\.\d+e\d+)?)")
+
+
+def hostname() -> str:
+    return re.sub(r"[^A-Za-z0-9._-]", "_", socket.gethostname())
+
+
+def is_event_file(name: str) -> bool:
+    # Hadoop and rsync keep checksums and partial copies under names that start with a dot.
+    return "tfevents" in name and not name.startswith(".")
+
+
+def is_ours(name: str) -> bool:
+    return _OURS.match(name) is not None
+
+
+def write_order(name: str) -> tuple[float, str]:
+    """A sort key that orders the files of different programs by time, and ours by name."""
+    match = _SECONDS.search(name)
+    return float(match[1]) if match else 0.0, name
+
+
+def next_name(existing: Iterable[str], suffix: str = "") -> str:
+    """A name that no other writer will choose, and that sorts after every BigDL name given."""
+    seconds, host, serial = int(time.time()), hostname(), 0
+    last = max(filter(_ANY_BIGDL.match, existing), default="")
+    if last >= f"{_PREFIX}{seconds:010}":
+        seconds = int(last.split(".")[2])
+        ours = _OURS.match(last)
+        if ours and ours[2] == host and ours[3] != "999999":
+            serial = int(ours[3]) + 1
+        elif last >= f"{_PREFIX}{seconds:010}.{host}.":
+            seconds += 1
+    return f"{_PREFIX}{seconds:010}.{host}.{serial:06}.{os.getpid()}-{os.urandom(4).hex()}{suffix}"

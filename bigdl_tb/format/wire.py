@@ -1,0 +1,39 @@
+"""The few protobuf encodings that we write by hand, for speed."""
+
+import math
+import struct
+
+_DOUBLE = struct.Struct("<d")
+_SINGLE = struct.Struct("<f")
+
+
+def varint(number: int) -> bytes:
+    number &= 0xFFFFFFFFFFFFFFFF
+    out = bytearray()
+    while number > 0x7F:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    out.append(number)
+    return bytes(out)
+
+
+def nested(field: int, content: bytes) -> bytes:
+    return varint(field << 3 | 2) + varint(len(content)) + content
+
+
+def double(field: int, value: float) -> bytes:
+    packed = _DOUBLE.pack(value)
+    return bytes([field << 3 | 1]) + packed if any(packed) else b""
+
+
+def as_single(value: float) -> float:
+    """What is read back, once `value` has been stored as a float32."""
+    return float(_SINGLE.unpack(single(value))[0])
+
+
+def single(value: float) -> bytes:
+    """A float32; infinity, for what is too large."""
+    try:
+        return _SINGLE.pack(value)
+    except OverflowError:
+        return _SINGLE.pack(math.copysign(math.inf, value))

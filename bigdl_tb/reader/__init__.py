@@ -1,0 +1,1 @@
+"""Event files back into records and tables."""

@@ -1,0 +1,99 @@
+"""Reading one event file as it grows."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+
+from bigdl_tb.errors import CorruptLogWarning
+from bigdl_tb.format.framing import Scan, claimed_bytes, scan
+from bigdl_tb.format.names import is_ours
+from bigdl_tb.storage.location import Location
+
+_LOCAL_READ_BYTES = 1 << 20  # stays in the cache while it is decoded
+_REMOTE_READ_BYTES = 8 << 20
+_RETRY_SECONDS = 0.02
+# Our writers hold a file open for one append, and survive losing it. So one of ours that stays
+# open and unchanged this long can be taken from its writer, which has most likely been killed.
+_ABANDONED_SECONDS = 4.0
+_FOREIGN_SECONDS = 0.2
+_BUSY_SECONDS = 12.0
+
+OnDamage = Callable[[Location, int, int], None]
+
+
+class HeldOpenError(OSError):
+    def __init__(self, file: Location, readable: int, size: int, cause: str = "") -> None:
+        super().__init__(
+            f"{file} is held open by a writer, and cannot be read yet "
+            f"({readable:,} of at least {size:,} bytes were readable){cause}"
+        )
+
+
+def damage_warning(file: Location, start: int, end: int) -> CorruptLogWarning:
+    return CorruptLogWarning(f"{file}: skipped {end - start:,} damaged bytes at offset {start}")
+
+
+def warn_of_damage(file: Location, start: int, end: int) -> None:
+    warnings.warn(damage_warning(file, start, end), stacklevel=2)
+
+
+class Cursor:
+    """Hands out each sound record once. An unfinished last record waits for its other bytes."""
+
+    __slots__ = ("_lost", "_on_damage", "_tail", "file", "offset")
+
+    def __init__(self, file: Location, on_damage: OnDamage = warn_of_damage) -> None:
+        self.file = file
+        self.offset = 0  # of the first byte that has not been fetched
+        self._on_damage = on_damage
+        self._tail = b""
+        self._lost = False
+
+    @property
+    def unfinished_bytes(self) -> int:
+        return len(self._tail)
+
+    def read(self, size: int, *, final: bool = False) -> Iterator[tuple[bytes, Scan]]:
+        """The records up to `size`, the file's listed length. Raises HeldOpenError short of it.
+
+        `final` says that the caller will not come back for more.
+        """
+        step = _REMOTE_READ_BYTES if self.file.root else _LOCAL_READ_BYTES
+        while self.offset < size:
+            wanted = max(step, claimed_bytes(self._tail) - len(self._tail))
+            fetched = self._fetch(min(size, self.offset + wanted))
+            if not fetched:
+                return  # it has been cut short since it was listed
+            data, base = self._tail + fetched, self.offset - len(self._tail)
+            self.offset += len(fetched)
+            found = scan(data, lost=self._lost, final=final and self.offset >= size)
+            self._tail = data[found.end :]
+            if found.end:
+                self._lost = bool(found.damage) and found.damage[-1][1] == found.end
+            yield data, found
+            # After the yield, since decoding adds the payloads that hold no event.
+            for start, end in found.damage:
+                self._on_damage(self.file, base + start, base + end)
+
+    def _fetch(self, end: int) -> bytes:
+        store, path = self.file.store, self.file.path
+        data = store.read(path, self.offset, end)
+        if data or not store.has_leases:
+            return data
+        ours = is_ours(self.file.name)
+        started = changed = time.monotonic()
+        size = store.stat(path).size
+        while time.monotonic() - started < (_BUSY_SECONDS if ours else _FOREIGN_SECONDS):
+            time.sleep(_RETRY_SECONDS)
+            if data := store.read(path, self.offset, end):
+                return data
+            if ours and time.monotonic() - changed > _ABANDONED_SECONDS:
+                size, before, changed = store.stat(path).size, size, time.monotonic()
+                if size == before:
+                    try:
+                        store.seal(path)
+                    except OSError as error:
+                        raise HeldOpenError(self.file, self.offset, size, f": {error}") from error
+                    if (data := store.read(path, self.offset, end)) or size <= self.offset:
+                        return data
+        raise HeldOpenError(self.file, self.offset, size)

@@ -1,0 +1,134 @@
+"""The handle that users hold, on the driver and, pickled, on the workers."""
+
+import os
+import threading
+import time
+import weakref
+from dataclasses import replace
+from typing import Any
+
+from bigdl_tb.format.checks import check_positive, check_step
+from bigdl_tb.run.driver import Driver
+from bigdl_tb.run.identity import new_record
+from bigdl_tb.run.spec import RunSpec, resolve_run_folder
+from bigdl_tb.run.summaries import RunTrainSummary, RunValidationSummary
+from bigdl_tb.run.task_log import TaskLog
+from bigdl_tb.storage.location import Options, PathArg
+from bigdl_tb.storage.session import spark_context
+from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS
+from bigdl_tb.writer.summaries import TrainSummary, ValidationSummary
+
+
+class Run:
+    """A job's logs, in `<log_dir>/<app_name>`.
+
+    Tasks log in `task()` blocks. The driver reduces what they log to one point for each tag and
+    step in `train` and `validation`, whatever Spark retries. When storage fails, `on_error="warn"`
+    lets the job go on, and `"raise"` raises `WriteError`, which makes Spark retry the task.
+    """
+
+    train: TrainSummary
+    validation: ValidationSummary
+
+    def __init__(
+        self,
+        log_dir: PathArg | None = None,
+        app_name: str | None = None,
+        *,
+        resume_step: int | None = None,
+        on_error: str = "warn",
+        flush_millis: int | None = None,
+        timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
+        storage_options: Options = None,
+    ) -> None:
+        policy = str(on_error).strip().lower()
+        if policy not in ("warn", "raise"):
+            raise ValueError(f"on_error must be 'warn' or 'raise', not {on_error!r}")
+        if resume_step is not None:
+            resume_step = check_step(resume_step, "resume_step")
+        spec = RunSpec(
+            id=os.urandom(6).hex(),
+            folder=resolve_run_folder(log_dir, app_name, storage_options),
+            started=time.time(),
+            raises=policy == "raise",
+            flush_millis=flush_millis
+            if flush_millis is None
+            else check_positive(flush_millis, "flush_millis"),
+            timeout_millis=check_positive(timeout_millis, "timeout_millis"),
+        )
+        self._attach(spec, Driver(spec, resume_step))
+
+    @property
+    def path(self) -> str:
+        """The run's folder, as an absolute path or a URI."""
+        return str(self._spec.folder)
+
+    def task(
+        self,
+        summary: str = "train",
+        *,
+        dataset: str | None = None,
+        key: Any = None,
+        parts: int | None = None,
+    ) -> TaskLog:
+        """A block that logs one share of the data. When it returns, its values are in storage.
+
+        The share is `key`, or else the partition, `RANK` or the process. Name a `dataset` when
+        several jobs feed one point. With `parts`, a step settles once that many shares are past it.
+        """
+        spec = self._current_spec()
+        if spec.closed:
+            raise ValueError(f"the run in {self.path} is closed")
+        return TaskLog(spec, new_record(spec, summary, dataset, key, parts))
+
+    def flush(self) -> None:
+        """Settle every step that the workers have logged so far, and store the summaries."""
+        if self._driver and not self._driver.forked:
+            self._driver.flush()
+
+    def close(self) -> None:
+        """Flush, and correct what late values have changed. Does nothing on a worker."""
+        if self._driver:
+            self._driver.close()
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}{' (closed)' if self._current_spec().closed else ''}>"
+
+    def __getstate__(self) -> RunSpec:
+        spec = self._current_spec()
+        if self._driver and not self._driver.forked and (context := spark_context()):
+            spec = replace(spec, context=context.startTime / 1000)
+        return spec
+
+    def __setstate__(self, spec: RunSpec) -> None:
+        self._attach(spec, None)
+
+    def _attach(self, spec: RunSpec, driver: Driver | None) -> None:
+        self._spec, self._driver = spec, driver
+        in_use = _InUse()
+        if driver:
+            weakref.finalize(in_use, _close_later, driver).atexit = False
+        self.train = RunTrainSummary(spec, driver, in_use)
+        self.validation = RunValidationSummary(spec, driver, in_use)
+
+    def _current_spec(self) -> RunSpec:
+        if self._driver is None:
+            return self._spec
+        spec = self._driver.spec
+        return replace(spec, closed=True) if self._driver.closed else spec
+
+
+class _InUse:
+    """Lives as long as the run or one of its summaries does."""
+
+
+def _close_later(driver: Driver) -> None:
+    # A finalizer may run on any thread, the run's own included, so it must not wait.
+    if not driver.closed and not driver.forked:
+        threading.Thread(target=driver.close, name="bigdl_tb.Run.close", daemon=True).start()

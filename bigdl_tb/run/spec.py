@@ -1,0 +1,60 @@
+"""What a worker needs to know about its run, and how the driver works that out."""
+
+import os
+import warnings
+from dataclasses import dataclass
+
+from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
+from bigdl_tb.storage.session import spark_setting
+
+SUMMARIES = ("train", "validation")
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    id: str
+    folder: Location
+    started: float
+    raises: bool
+    flush_millis: int | None
+    timeout_millis: int
+    # The manifest, once the driver has stored it: a worker that cannot see it is on other storage.
+    manifest: str | None = None
+    # When the SparkContext started: a new one counts its stages and tasks from 0 again.
+    context: float = 0.0
+    closed: bool = False
+
+    @property
+    def executors(self) -> Location:
+        return self.folder / "executors"
+
+    def fail(self, error: OSError) -> None:
+        """Apply `on_error`."""
+        if self.raises:
+            raise error
+        warnings.warn(str(error), RuntimeWarning, stacklevel=4)
+
+
+def resolve_log_dir(log_dir: PathArg | None, storage_options: Options = None) -> Location:
+    if log_dir is not None:
+        return locate(log_dir, storage_options)
+    for setting in (
+        spark_setting("spark.bigdl_tb.logDir"),
+        os.environ.get("BIGDL_TB_LOG_DIR"),
+        os.environ.get("SUBMARINE_TENSORBOARD_LOG_DIR"),
+    ):
+        if setting and setting.strip():
+            return locate(setting, storage_options)
+    raise ValueError(
+        "no log folder: pass one, or set spark.bigdl_tb.logDir, BIGDL_TB_LOG_DIR "
+        "or SUBMARINE_TENSORBOARD_LOG_DIR"
+    )
+
+
+def resolve_run_folder(
+    log_dir: PathArg | None, app_name: str | None, storage_options: Options
+) -> Location:
+    top = resolve_log_dir(log_dir, storage_options)
+    if app_name is None and (app_name := spark_setting("spark.app.name")) is None:
+        raise ValueError("app_name is needed: there is no Spark session to take it from")
+    return below(top, app_name, "app_name")

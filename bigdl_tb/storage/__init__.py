@@ -1,0 +1,1 @@
+"""Where logs live: locations, and the back ends behind one small interface."""

@@ -1,0 +1,53 @@
+"""Deadlines for calls that can block for ever, deaf to timeouts and signals."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+CALL_SECONDS = 10.0
+_MAX_CALL_SECONDS = 300.0
+_SLOWEST_BYTES_PER_SECOND = 2 << 20
+
+
+class Caller:
+    """Runs each call on a daemon thread, and abandons the thread at the deadline.
+
+    The deadline doubles with each miss, so that a slow store gets through in the end and a
+    frozen one costs few threads.
+    """
+
+    def __init__(self, explain: Callable[[BaseException], OSError]) -> None:
+        self._explain = explain
+        self._seconds = CALL_SECONDS
+
+    def call(self, work: Callable[[threading.Event], T], size: int = 0) -> T:
+        """`work` is given an event that is set once nobody waits for it."""
+        abandoned = threading.Event()
+        outcome: list[Any] = []
+
+        def attempt() -> None:
+            try:
+                outcome[:] = work(abandoned), None
+            except BaseException as error:  # a Rust panic is no Exception
+                # A new error has no traceback, so the client's objects are freed on this thread.
+                outcome[:] = None, self._explain(error)
+
+        seconds = self._seconds + size / _SLOWEST_BYTES_PER_SECOND
+        thread = threading.Thread(target=attempt, name="bigdl_tb.storage", daemon=True)
+        try:
+            thread.start()
+            thread.join(seconds)
+        except RuntimeError:  # Python 3.12 starts no thread during exit
+            attempt()
+        finally:
+            abandoned.set()
+        if not outcome:
+            self._seconds = min(2 * self._seconds, _MAX_CALL_SECONDS)
+            raise TimeoutError(f"storage gave no answer in {seconds:.0f} s")
+        self._seconds = CALL_SECONDS
+        result: T = outcome[0]
+        if outcome[1] is not None:
+            raise outcome.pop()
+        return result

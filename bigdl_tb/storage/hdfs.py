@@ -1,0 +1,118 @@
+"""HDFS and ViewFS through hdfs-native, with no JVM.
+
+Files are closed at rest, because this client cannot read the last block of an open file.
+"""
+
+import contextlib
+import os
+import posixpath
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from hdfs_native import Client, FileStatus, FileWriter, WriteOptions
+
+from bigdl_tb.storage.deadline import Caller
+from bigdl_tb.storage.hdfs_errors import explain
+from bigdl_tb.storage.store import Chunks, Entry, Store
+
+T = TypeVar("T")
+
+# An open file reserves a whole block of quota for each replica.
+_LOG_BLOCK_BYTES = 8 << 20
+_DEFAULTS = {
+    # Otherwise one dead DataNode of three fails every append.
+    "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",
+    # After a fork, a read may wait this long on a connection that the parent pooled.
+    "dfs.client.socket-timeout": "8000",
+}
+
+
+class HdfsStore(Store):
+    has_leases = True
+
+    def __init__(self, url: str, settings: Mapping[str, object]) -> None:
+        self._url = url
+        self._settings = _DEFAULTS | {key: str(value) for key, value in settings.items()}
+        self._caller = Caller(explain)
+        self._client: Client | None = None
+
+    def stat(self, path: str) -> Entry:
+        return _entry(self._call(lambda client, _: client.get_file_info(path)))
+
+    def list(self, folder: str) -> list[Entry]:
+        found = self._call(lambda client, _: list(client.list_status(folder)))
+        if len(found) == 1 and found[0].path == folder:
+            raise NotADirectoryError(f"{folder} is a file")
+        return [_entry(status) for status in found]
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        def read(client: Client, _: threading.Event) -> bytes:
+            file = client.read(path)
+            length = min(end, len(file)) - start  # reading past the end panics
+            return file.read_range(start, length) if length > 0 else b""
+
+        return self._call(read, end - start)
+
+    def create(self, path: str, data: bytes) -> None:
+        options = WriteOptions(block_size=_LOG_BLOCK_BYTES)
+        self._call(
+            lambda client, late: _fill(client.create(path, options), [data], late), len(data)
+        )
+
+    def append(self, path: str, data: bytes) -> None:
+        self._call(lambda client, late: _fill(client.append(path), [data], late, True), len(data))
+
+    def seal(self, path: str) -> int:
+        # Recovery waits for a DataNode's heartbeat, and asking too often can restart it.
+        for pause in (0.25, 0.5, 0.5, 1, 2, 4):
+            if self._call(lambda client, _: client.recover_lease(path)):
+                return self.stat(path).size
+            time.sleep(pause)
+        raise OSError("HDFS is still recovering the file after an interrupted write")
+
+    def put(self, path: str, chunks: Chunks) -> None:
+        temporary = posixpath.join(posixpath.dirname(path), f".{os.urandom(8).hex()}.tmp")
+        size = sum(map(len, chunks))
+        options = WriteOptions(block_size=_LOG_BLOCK_BYTES if size < _LOG_BLOCK_BYTES else None)
+
+        def put(client: Client, late: threading.Event) -> None:
+            try:
+                _fill(client.create(temporary, options), chunks, late)
+                if late.is_set():
+                    raise TimeoutError
+                client.rename(temporary, path, overwrite=True)
+            except Exception:
+                with contextlib.suppress(Exception):
+                    client.delete(temporary)
+                raise
+
+        self._call(put, size)
+
+    def delete(self, path: str) -> None:
+        self._call(lambda client, _: client.delete(path))
+
+    def _call(self, work: Callable[[Client, threading.Event], T], size: int = 0) -> T:
+        def with_client(late: threading.Event) -> T:
+            client = self._client = self._client or Client(self._url, self._settings)
+            return work(client, late)
+
+        return self._caller.call(with_client, size)
+
+
+def _entry(status: FileStatus) -> Entry:
+    name = posixpath.basename(status.path)
+    return Entry(name, status.length, status.isdir, status.modification_time / 1000)
+
+
+def _fill(file: FileWriter, chunks: Chunks, late: threading.Event, sync: bool = False) -> None:
+    with file:
+        # A frozen NameNode may open the file long after its caller has written these bytes
+        # again. From here on, `seal` cuts this write off instead.
+        if late.is_set():
+            return
+        for chunk in chunks:
+            file.write(chunk)
+        if sync:
+            file.hsync()

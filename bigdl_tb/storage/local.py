@@ -1,0 +1,94 @@
+"""Local disks and mounts.
+
+A file is closed after every write: that is what shows it to other NFS clients, and it leaves no
+descriptor for a fork to inherit.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+from pathlib import Path
+
+from bigdl_tb.storage.store import AppendRefusedError, Chunks, Entry, Store
+
+# What FUSE mounts of object stores answer to an append.
+_REFUSALS = {errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.EPERM, errno.ESPIPE}
+
+
+class LocalStore(Store):
+    def stat(self, path: str) -> Entry:
+        return _entry(os.path.basename(path), os.stat(path))
+
+    def list(self, folder: str) -> list[Entry]:
+        entries = []
+        with os.scandir(folder) as found:
+            for each in found:
+                if each.is_symlink() and _leads_back(each.path):
+                    continue
+                with contextlib.suppress(FileNotFoundError):
+                    entries.append(_entry(each.name, each.stat()))
+        return entries
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+
+    def create(self, path: str, data: bytes) -> None:
+        _make_parents(path)
+        _write(path, os.O_CREAT | os.O_EXCL, [data])
+
+    def append(self, path: str, data: bytes) -> None:
+        try:
+            _write(path, os.O_APPEND, [data])
+        except OSError as error:
+            if error.errno in _REFUSALS:
+                raise AppendRefusedError(error.errno, error.strerror) from error
+            raise
+
+    def put(self, path: str, chunks: Chunks) -> None:
+        _make_parents(path)
+        temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
+        try:
+            _write(temporary, os.O_CREAT | os.O_EXCL, chunks, sync=True)
+            os.replace(temporary, path)
+        except BaseException:
+            self.delete(temporary)
+            raise
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            (os.rmdir if os.path.isdir(path) else os.unlink)(path)
+
+
+def _entry(name: str, status: os.stat_result) -> Entry:
+    return Entry(name, status.st_size, stat.S_ISDIR(status.st_mode), status.st_mtime)
+
+
+def _leads_back(link: str) -> bool:
+    target = os.path.realpath(link)
+    return os.path.islink(target) or any(
+        os.path.realpath(parent) == target for parent in Path(link).parents
+    )
+
+
+def _make_parents(path: str) -> None:
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    except FileExistsError as error:
+        raise NotADirectoryError(errno.ENOTDIR, "Not a directory", error.filename) from None
+
+
+def _write(path: str, flags: int, chunks: Chunks, sync: bool = False) -> None:
+    # Unbuffered: a buffer would be written again by a forked child, or after a failure.
+    descriptor = os.open(path, os.O_WRONLY | flags, 0o666)
+    try:
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        if sync:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,188 @@
+"""A path or URI as users type it, resolved to a store and a path in it."""
+
+import importlib.util
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+from urllib.parse import unquote
+
+from bigdl_tb.storage.local import LocalStore
+from bigdl_tb.storage.store import Entry, Store
+
+PathArg = str | os.PathLike[str]
+Options = Mapping[str, Any] | None
+
+_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTALL)
+_HADOOP_SCHEMES = ("hdfs", "viewfs")
+_LOCAL = LocalStore()
+_stores: dict[str, Store] = {}
+
+
+@dataclass(frozen=True)
+class Location:
+    """Plain data, so that it pickles. Each process makes its own client."""
+
+    root: str  # "scheme://authority", or "" for a local path
+    path: str
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+
+    def __str__(self) -> str:
+        return re.sub(r":[^:/@]*@", ":***@", self.root) + self.path
+
+    def __truediv__(self, name: str) -> "Location":
+        return replace(self, path=posixpath.join(self.path, name)) if name else self
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> "Location":
+        return replace(self, path=posixpath.dirname(self.path))
+
+    @property
+    def store(self) -> Store:
+        if not self.root:
+            return _LOCAL
+        key = f"{self.root} {self.options!r}"
+        return _stores.get(key) or _stores.setdefault(key, _connect(self.root, self.options))
+
+    def entries(self) -> list[Entry]:
+        """What this folder holds; nothing, if it is not there yet."""
+        try:
+            return self.store.list(self.path)
+        except FileNotFoundError:
+            return []
+
+    def require_folder(self) -> None:
+        """Raises ValueError if a file stands in the way, and OSError if storage cannot tell."""
+        place = self
+        while place.path != "/":
+            try:
+                if place.store.stat(place.path).is_dir:
+                    return
+                raise not_a_folder(self)
+            except (FileNotFoundError, NotADirectoryError):
+                place = place.parent
+
+    def read(self) -> bytes:
+        return self.store.read(self.path, 0, self.store.stat(self.path).size)
+
+
+def locate(where: PathArg | Location, storage_options: Options = None) -> Location:
+    if isinstance(where, Location):
+        return where
+    if not isinstance(where, str | os.PathLike):
+        raise TypeError(f"the log folder must be text or a path, not {type(where).__name__}")
+    text = os.fsdecode(where)
+    text = re.sub(r"\$\((\w+)\)", _variable, text.strip() if isinstance(where, str) else text)
+    if not text:
+        raise ValueError("the log folder's name must not be empty")
+    if "\0" in text:
+        raise ValueError(f"the log folder's name {text!r} holds a NUL character")
+    uri = _URI.fullmatch(text)
+    if not uri:
+        if re.match(r"(?i)(hdfs|viewfs|s3a?)(:|//)", text):
+            raise ValueError(f"{text!r} is a mistyped URI: write it as scheme://host/path")
+        return Location("", os.path.abspath(os.path.expanduser(text)))
+
+    scheme, authority = uri[1].lower(), uri[2] or ""
+    path = posixpath.normpath("/" + uri[3].lstrip("/"))
+    if scheme == "file":
+        if authority not in ("", "localhost"):
+            raise ValueError(f"{text!r} names the host {authority!r}: write file:///path")
+        return Location("", unquote(path))
+    if uri[2] is None and not isinstance(where, str):
+        raise ValueError(f"pathlib has dropped a slash from the URI {text!r}: pass it as text")
+    options = dict(storage_options or {})
+    if scheme in _HADOOP_SCHEMES:
+        return _on_hadoop(scheme, authority, path, options)
+    scheme = {"s3a": "s3", "s3n": "s3"}.get(scheme, scheme)
+    _require_fsspec_scheme(scheme, text)
+    return Location(f"{scheme}://{authority}", path, options)
+
+
+def below(folder: Location, name: object, what: str) -> Location:
+    """`folder / name`, for a name from a user: it may have `/` in it, but cannot lead out."""
+    if not isinstance(name, str):
+        raise TypeError(f"{what} must be text, not {type(name).__name__}")
+    parts = [part for part in name.strip().split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or "\0" in name:
+        raise ValueError(f"{what} must name a folder inside the log folder, not {name!r}")
+    if ":" in name and folder.root.startswith(_HADOOP_SCHEMES):
+        raise ValueError(f"{what} {name!r} has a colon, which HDFS does not allow in names")
+    return folder / "/".join(parts)
+
+
+def not_a_folder(folder: Location) -> ValueError:
+    return ValueError(f"cannot log to {folder}: it is a file, or lies below one, not a folder")
+
+
+def _variable(match: re.Match[str]) -> str:
+    if not (value := os.environ.get(match[1], "").strip()):
+        raise ValueError(f"the log folder uses {match[0]}, but {match[1]} is not set")
+    return value
+
+
+def _on_hadoop(scheme: str, authority: str, path: str, options: dict[str, Any]) -> Location:
+    from bigdl_tb.storage.hadoop_settings import hadoop_settings
+
+    if not importlib.util.find_spec("hdfs_native"):
+        raise ImportError(f"{scheme}:// needs hdfs-native: install bigdl_tb with the extra 'hdfs'")
+    if ":" in path:
+        raise ValueError(f"{path!r} has a colon, which HDFS does not allow in names")
+    options = hadoop_settings() | options
+    if not authority:
+        default = options.get("fs.defaultFS") or options.get("fs.default.name") or ""
+        uri = _URI.fullmatch(default)
+        if uri and uri[1].lower() in _HADOOP_SCHEMES:
+            scheme, authority = uri[1].lower(), uri[2] or ""
+        elif scheme == "hdfs":
+            raise ValueError(
+                f"hdfs://{path} names no NameNode, and fs.defaultFS is {default or 'not set'}: "
+                "write hdfs://host:port/path, or set HADOOP_CONF_DIR"
+            )
+    if scheme == "viewfs":
+        authority = authority or "default"
+        if not any(key.startswith(f"fs.viewfs.mounttable.{authority}.") for key in options):
+            raise ValueError(f"fs.viewfs.mounttable.{authority}.* is not set: set HADOOP_CONF_DIR")
+    elif ":" not in authority and f"dfs.ha.namenodes.{authority}" not in options:
+        authority = options.get(f"dfs.namenode.rpc-address.{authority}", f"{authority}:8020")
+    return Location(f"{scheme}://{authority}", path, options)
+
+
+def _require_fsspec_scheme(scheme: str, text: str) -> None:
+    import fsspec
+
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ValueError:
+        raise ValueError(f"unknown scheme {scheme!r} in {text!r}") from None
+    except ImportError as error:
+        hint = "install bigdl_tb with the extra 's3'" if scheme == "s3" else error
+        raise ImportError(f"{scheme}:// needs a package that is missing: {hint}") from None
+
+
+def _connect(root: str, options: Mapping[str, Any]) -> Store:
+    if root.startswith(_HADOOP_SCHEMES):
+        from bigdl_tb.storage.hdfs import HdfsStore
+
+        return HdfsStore(root, options)
+    from bigdl_tb.storage.objects import ObjectStore
+
+    return ObjectStore(root, options)
+
+
+def _forget_stores() -> None:
+    """A forked child hangs if it uses or frees a client whose threads stayed in the parent."""
+    if _stores:
+        import ctypes
+
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_stores.values())))
+        _stores.clear()
+
+
+os.register_at_fork(after_in_child=_forget_stores)

@@ -1,0 +1,82 @@
+"""Object stores, and whatever else fsspec reaches. They take whole files only."""
+
+import contextlib
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import fsspec
+
+from bigdl_tb.storage.deadline import Caller
+from bigdl_tb.storage.store import Chunks, Entry, Store
+
+
+class ObjectStore(Store):
+    appends = False
+
+    def __init__(self, root: str, options: Mapping[str, Any]) -> None:
+        self._root = root
+        self._caller = Caller(_explain)
+        # fsspec's caches would hide new files, and hand a forked child its parent's connections.
+        uncached = {"skip_instance_cache": True, "use_listings_cache": False}
+        self._fs = fsspec.core.url_to_fs(root + "/", **{**uncached, **options})[0]
+
+    def stat(self, path: str) -> Entry:
+        return _entry(self._caller.call(lambda _: self._fs.info(self._root + path)))
+
+    def list(self, folder: str) -> list[Entry]:
+        found = self._caller.call(lambda _: self._fs.ls(self._root + folder, detail=True))
+        inside = [info for info in found if not info["name"].endswith("/")]  # folder markers
+        if len(inside) == 1 and inside[0]["name"].endswith(folder) and not self.stat(folder).is_dir:
+            raise NotADirectoryError(f"{folder} is a file")
+        return [_entry(info) for info in inside]
+
+    def walk(self, folder: str) -> Iterator[tuple[str, Sequence[Entry]]]:
+        # One flat listing, instead of a request for each folder.
+        top = self._caller.call(lambda _: self._fs.info(self._root + folder))["name"].rstrip("/")
+        found = self._caller.call(lambda _: self._fs.find(self._root + folder, detail=True))
+        folders = defaultdict(list)
+        for name, info in found.items():
+            if not name.endswith("/"):
+                folders[posixpath.dirname(name)[len(top) :].strip("/")].append(_entry(info))
+        return iter(folders.items())
+
+    def read(self, path: str, start: int, end: int) -> bytes:
+        return self._caller.call(
+            lambda _: bytes(self._fs.cat_file(self._root + path, start=start, end=end)), end - start
+        )
+
+    def create(self, path: str, data: bytes) -> None:
+        # Names are unique, so all that this can replace is a late copy of the same bytes.
+        self.put(path, [data])
+
+    def put(self, path: str, chunks: Chunks) -> None:
+        data = b"".join(chunks)
+
+        def put(_: object) -> None:
+            try:
+                self._fs.pipe_file(self._root + path, data)
+            except FileNotFoundError:
+                if self._fs.async_impl:
+                    raise  # an object store: a missing bucket is not ours to make
+                self._fs.makedirs(self._root + posixpath.dirname(path), exist_ok=True)
+                self._fs.pipe_file(self._root + path, data)
+
+        self._caller.call(put, len(data))
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._caller.call(lambda _: self._fs.rm_file(self._root + path))
+
+
+def _entry(info: Mapping[str, Any]) -> Entry:
+    name = posixpath.basename(info["name"].rstrip("/"))
+    return Entry(name, info.get("size") or 0, info["type"] == "directory", 0.0)
+
+
+def _explain(error: BaseException) -> OSError:
+    for kind in (FileNotFoundError, PermissionError, NotADirectoryError):
+        if isinstance(error, kind):
+            return kind(str(error))
+    return OSError(f"{type(error).__name__}: {error}")

@@ -1,0 +1,30 @@
+"""The Spark session of this process, if it has one. Never imports pyspark."""
+
+import sys
+from typing import Any
+
+
+def spark_context() -> Any:
+    """None on a worker, under Spark Connect, and with no Spark."""
+    pyspark = sys.modules.get("pyspark")
+    return getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None)
+
+
+def spark_session() -> Any:
+    """The classic or Spark Connect session, or None."""
+    for module in ("pyspark.sql.connect.session", "pyspark.sql.session"):
+        if sessions := getattr(sys.modules.get(module), "SparkSession", None):
+            try:
+                return sessions.active()
+            except Exception:  # pyspark's class for "no session" differs between versions
+                continue
+    return None
+
+
+def spark_setting(name: str) -> str | None:
+    value: str | None = None
+    if session := spark_session():
+        value = session.conf.get(name, None)
+    elif context := spark_context():
+        value = context.getConf().get(name, None)
+    return value

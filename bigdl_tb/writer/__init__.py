@@ -1,0 +1,1 @@
+"""One engine that writes event files, and its front ends."""

@@ -1,0 +1,228 @@
+"""The one engine behind every writer: a queue, a thread and a sink."""
+
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from bigdl_tb.errors import WriteError
+from bigdl_tb.format.checks import (
+    MAX_STEP,
+    MIN_STEP,
+    check_number,
+    check_positive,
+    check_step,
+    check_tag,
+    known_tags,
+)
+from bigdl_tb.storage.location import Location, not_a_folder
+from bigdl_tb.writer import lifetime
+from bigdl_tb.writer.patience import Patience
+from bigdl_tb.writer.queue import EventQueue, Stats
+from bigdl_tb.writer.sink import Sink
+
+MAX_EVENT_BYTES = 64 << 20
+_APPEND_FLUSH_SECONDS = 1.0
+_SEGMENT_FLUSH_SECONDS = 30.0
+_STAGED_ITEMS = 4 * 8192
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 1.0
+
+
+class Engine:
+    """Writes events to a folder, in order and once each, through failures.
+
+    The thread and the file appear with the first event. A forked child gets its own, and none of
+    the parent's events. `on_tick` is called on the thread before each timed flush.
+    """
+
+    def __init__(
+        self,
+        folder: Location,
+        patience: Patience,
+        flush_millis: int | None = None,
+        *,
+        suffix: str = "",
+        on_tick: Callable[[], None] | None = None,
+    ) -> None:
+        self.folder = folder
+        self.patience = patience
+        if flush_millis is not None:
+            flush_millis = check_positive(flush_millis, "flush_millis")
+        self._flush_millis = flush_millis
+        self._suffix = suffix
+        self._on_tick = on_tick
+        self._reset()
+
+    def _reset(self) -> None:
+        self._queue = EventQueue(self.patience)
+        self._staged = self._queue.staged
+        self._staged_limit = 0  # sends the first scalar down the path that starts the thread
+        self._sink: Sink | None = None
+        self._thread: threading.Thread | None = None
+        self._first_try = threading.Event()
+        self._error: Exception | None = None
+        self._reported_drops = 0
+        self.write_seconds = 0.0
+
+    def after_fork(self) -> None:
+        closed = self.closed
+        self.patience.recovered(self._queue)
+        self._reset()
+        self._queue.closed = closed
+
+    @property
+    def closed(self) -> bool:
+        return self._queue.closed
+
+    @property
+    def stats(self) -> Stats:
+        return self._queue.stats
+
+    @property
+    def lag_seconds(self) -> float:
+        return self._queue.lag_seconds
+
+    @property
+    def file(self) -> Location | None:
+        return self._sink.file if self._sink else None
+
+    def open(self) -> None:
+        """Make the file now, or warn that storage did not allow it."""
+        self.start(with_file=True)
+        answered = self._first_try.wait(self.patience.seconds())
+        if isinstance(self._error, NotADirectoryError):
+            self.close()
+            raise not_a_folder(self.folder)
+        if not answered:
+            self.patience.ran_out(self._queue)
+        if self._error or not answered:
+            warnings.warn(str(self._write_error("trying on")), RuntimeWarning, stacklevel=3)
+
+    def add_scalar(self, tag: Any, value: Any, step: Any, wall_time: float) -> None:
+        if type(tag) is not str or tag not in known_tags:
+            tag = check_tag(tag)
+        if type(value) is not float:
+            value = check_number(value)
+        if type(step) is not int or not MIN_STEP <= step <= MAX_STEP:
+            step = check_step(step)
+        staged = self._staged
+        if len(staged) >= self._staged_limit:
+            self.put()
+        staged.extend((tag, value, step, wall_time))
+        if self._queue.closed:
+            with self._queue.changed:
+                if any(item is wall_time for item in staged):  # close() has not taken it
+                    raise self._closed_error()
+
+    def put(self, records: bytes = b"", count: int = 0) -> None:
+        """Queue `count` framed events."""
+        if count == 1 and len(records) > MAX_EVENT_BYTES:
+            raise ValueError(f"an event of {len(records):,} bytes is over the limit of 64 MiB")
+        if self._thread is None:
+            self.start()
+        if not self._queue.put(records, count, wait=threading.current_thread() is not self._thread):
+            raise self._closed_error()
+
+    def hurry(self, *, close: bool = False) -> None:
+        """Start a flush or a close, and do not wait for it."""
+        if close:
+            self._staged_limit = 0
+        self._queue.hurry(close=close)
+
+    def flush(self, seconds: float | None = None) -> None:
+        """Raises WriteError unless all that was logged is in storage."""
+        seconds = self.patience.timeout_seconds if seconds is None else seconds
+        if not self._queue.await_written(self._queue.hurry(), seconds):
+            raise self._write_error(f"{self.stats.queued:,} events are waiting")
+        self._report_drops()
+
+    def close(self, seconds: float | None = None) -> None:
+        seconds = self.patience.timeout_seconds if seconds is None else seconds
+        if self._queue.abandoned:
+            return
+        self.hurry(close=True)
+        if not self._queue.await_written(self._queue.hurry(), seconds):
+            self._queue.abandon()
+            self._reported_drops = self.stats.dropped
+            raise self._write_error(f"{self._reported_drops:,} events were dropped")
+        if self._thread and self._first_try.is_set() and self._error is None:
+            self._thread.join(seconds)
+        self._queue.abandon()  # nothing is left, but the thread may be trying to make its file
+        self._report_drops()
+
+    def abandon(self) -> None:
+        self.hurry(close=True)
+        self._queue.abandon()
+
+    def _report_drops(self) -> None:
+        unreported = self._queue.dropped - self._reported_drops
+        if unreported > 0:
+            self._reported_drops += unreported
+            raise WriteError(
+                f"{unreported:,} events for {self.folder} were dropped while the queue was full"
+            )
+
+    def _write_error(self, consequence: str) -> WriteError:
+        cause = self._error or "storage gave no answer in time"
+        error = WriteError(f"cannot write to {self.folder}: {cause}; {consequence}")
+        error.__cause__ = self._error
+        return error
+
+    def _closed_error(self) -> ValueError:
+        return ValueError(f"the writer for {self.folder} is closed")
+
+    def start(self, *, with_file: bool = False) -> None:
+        with self._queue.changed:
+            if self._thread is None and not self.closed:
+                self._sink = Sink(self.folder, self._suffix)
+                thread = threading.Thread(
+                    target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
+                )
+                thread.start()
+                self._thread, self._staged_limit = thread, _STAGED_ITEMS
+                lifetime.watch(self)
+
+    def _run(self, sink: Sink, with_file: bool) -> None:
+        queue = self._queue
+        if with_file and self._write(sink, b""):
+            queue.done([])
+        last_tick = time.monotonic()
+        while not queue.abandoned:
+            due = last_tick + self._flush_seconds(sink)
+            queue.poll(due - time.monotonic())
+            if time.monotonic() >= due:
+                last_tick = time.monotonic()
+                if self._on_tick:
+                    self._on_tick()
+                queue.hurry()
+            closed = queue.closed  # read first: a close after an empty `take` brings more events
+            if batch := queue.take():
+                if self._write(sink, b"".join(records for records, _ in batch)):
+                    queue.done(batch)
+            elif closed:
+                return
+
+    def _flush_seconds(self, sink: Sink) -> float:
+        if self._flush_millis:
+            return self._flush_millis / 1000
+        return _SEGMENT_FLUSH_SECONDS if sink.segmented else _APPEND_FLUSH_SECONDS
+
+    def _write(self, sink: Sink, records: bytes) -> bool:
+        """Try until the records are stored, or the queue is abandoned."""
+        pause = 0.0
+        while not self._queue.abandoned:
+            started = time.monotonic()
+            try:
+                sink.retry() if pause else sink.write(records)
+            except Exception as error:
+                self._error = error
+                self._queue.retries += 1
+            else:
+                self._error, self.write_seconds = None, time.monotonic() - started
+                return True
+            finally:
+                self._first_try.set()
+            pause = min(2 * pause or _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
+            time.sleep(pause)
+        return False

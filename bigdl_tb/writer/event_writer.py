@@ -1,0 +1,40 @@
+"""The writer for TensorBoard's own `Event` messages."""
+
+from typing import Any
+
+from bigdl_tb.format.framing import frame
+from bigdl_tb.storage.location import Options, PathArg, locate
+from bigdl_tb.writer.base import Writer
+from bigdl_tb.writer.engine import Engine
+from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS, Patience
+
+
+class EventWriter(Writer):
+    """Streams events to a new file in `log_dir`.
+
+    Its thread polls a bounded queue, and writes at least every `flush_millis`: by default 1 s, or
+    30 s where storage cannot append. No call waits longer than `timeout_millis`.
+    """
+
+    def __init__(
+        self,
+        log_dir: PathArg,
+        flush_millis: int | None = None,
+        *,
+        timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
+        storage_options: Options = None,
+    ) -> None:
+        folder = locate(log_dir, storage_options)
+        super().__init__(Engine(folder, Patience(timeout_millis), flush_millis))
+        self._engine.open()
+
+    @property
+    def path(self) -> str:
+        """The newest event file; the folder, for as long as storage has allowed none."""
+        return str(self._engine.file or self._engine.folder)
+
+    def add_event(self, event: Any) -> None:
+        """Queue an `Event` of TensorBoard, TensorFlow or tensorboardX, as it is."""
+        if getattr(getattr(event, "DESCRIPTOR", None), "name", None) != "Event":
+            raise TypeError(f"event must be TensorBoard's Event, not {type(event).__name__}")
+        self._engine.put(frame(event.SerializeToString()), 1)

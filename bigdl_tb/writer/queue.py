@@ -1,0 +1,154 @@
+"""The bounded blocking queue between callers and a writer's thread."""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+from bigdl_tb.format.scalars import encode_scalars
+from bigdl_tb.writer.patience import Patience
+
+MAX_QUEUED_BYTES = 64 << 20
+BATCH_BYTES = 4 << 20
+# Python's own cost of holding a chunk, which counts against the bound.
+_CHUNK_OVERHEAD_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Counts of events, but for `retries`, which counts failed writes."""
+
+    written: int = 0
+    dropped: int = 0
+    retries: int = 0
+    queued: int = 0
+
+
+class EventQueue:
+    """Encoded events, in order, bounded in bytes.
+
+    Scalars first gather in `staged`, four items each. Extending a list is atomic, so that takes no
+    lock, and they are encoded thousands at a time.
+    """
+
+    def __init__(self, patience: Patience) -> None:
+        self.staged: list[Any] = []
+        self.written = self.dropped = self.retries = 0
+        self.closed = self.abandoned = False
+        self.changed = threading.Condition()
+        self._patience = patience
+        self._chunks: deque[tuple[bytes, int]] = deque()
+        self._bytes = 0  # with the batch that is being written
+        self._accepted = 0
+        self._wanted = 0  # write without delay until this many are written
+        self._since = time.monotonic()  # when the queue was last seen empty
+        self.lag_seconds = 0.0
+
+    @property
+    def stats(self) -> Stats:
+        with self.changed:
+            waiting = self._accepted - self.written
+            if self.abandoned:
+                return Stats(self.written, self.dropped + waiting, self.retries, 0)
+            queued = waiting + (0 if self.closed else len(self.staged) // 4)
+            return Stats(self.written, self.dropped, self.retries, queued)
+
+    def put(self, records: bytes = b"", count: int = 0, *, wait: bool = True) -> bool:
+        """Queue what is staged, then `records`; with no room in time, drop both.
+
+        Returns False, having done nothing, if the queue is closed.
+        """
+        with self.changed:
+            if wait and not self.changed.wait_for(self._has_room, self._patience.seconds()):
+                self._patience.ran_out(self)
+            if self.closed:
+                return False
+            if self._has_room():
+                self._encode_staged()
+                self._append(records, count)
+            else:
+                self.dropped += len(self._unstage()) // 4 + count
+            return True
+
+    def hurry(self, *, close: bool = False) -> int:
+        """Have everything written now. Returns what `written` will then have reached."""
+        with self.changed:
+            if not self.closed:
+                # Set first: a scalar that is staged after the next line sees it and raises.
+                self.closed = close
+                if self._bytes < MAX_QUEUED_BYTES + BATCH_BYTES or close:
+                    self._encode_staged()
+                else:
+                    self.dropped += len(self._unstage()) // 4
+            self._wanted = self._accepted
+            self.changed.notify_all()
+            return self._accepted
+
+    def await_written(self, count: int, seconds: float) -> bool:
+        with self.changed:
+            self.changed.wait_for(lambda: self.written >= count or self.abandoned, seconds)
+            if self.written < count and not self.abandoned:
+                self._patience.ran_out(self)
+            return self.written >= count
+
+    def abandon(self) -> None:
+        """Give up on what is left, which then counts as dropped."""
+        with self.changed:
+            self.abandoned = True
+            self._chunks.clear()
+            self.changed.notify_all()
+
+    def poll(self, seconds: float) -> bool:
+        """Wait until a write is called for; False if the flush timeout came first."""
+        with self.changed:
+            return self.changed.wait_for(
+                lambda: self.closed or self._wanted > self.written or self._bytes >= BATCH_BYTES,
+                seconds,
+            )
+
+    def take(self) -> list[tuple[bytes, int]]:
+        """The next batch, as chunks with their counts of events. Hand it to `done`."""
+        with self.changed:
+            batch, size = [], 0
+            while self._chunks and size < 2 * BATCH_BYTES:
+                batch.append(self._chunks.popleft())
+                size += len(batch[-1][0])
+            if not batch:
+                self._since = time.monotonic()
+            return batch
+
+    def done(self, batch: list[tuple[bytes, int]]) -> None:
+        with self.changed:
+            self.written += sum(count for _, count in batch)
+            self._bytes -= sum(len(records) + _CHUNK_OVERHEAD_BYTES for records, _ in batch)
+            self.lag_seconds = time.monotonic() - self._since
+            self._patience.recovered(self)
+            self.changed.notify_all()
+
+    def _has_room(self) -> bool:
+        return self.closed or self._bytes < MAX_QUEUED_BYTES
+
+    def _unstage(self) -> list[Any]:
+        items = self.staged[:]
+        del self.staged[: len(items)]
+        return items
+
+    def _encode_staged(self) -> None:
+        if self.staged:
+            # Removed only once encoded, so that Ctrl-C in between loses nothing.
+            items, accepted = self.staged[:], self._accepted
+            records = encode_scalars(items)
+            if accepted == self._accepted:  # else a signal handler or finalizer has flushed them
+                del self.staged[: len(items)]
+                self._append(records, len(items) // 4)
+
+    def _append(self, records: bytes, count: int) -> None:
+        if count:
+            if not self._bytes:
+                self._since = time.monotonic()
+            self._chunks.append((records, count))
+            self._accepted += count
+            self._bytes += len(records) + _CHUNK_OVERHEAD_BYTES
+            if self._bytes >= BATCH_BYTES:
+                self.changed.notify_all()

@@ -1,0 +1,121 @@
+"""BigDL's `TrainSummary` and `ValidationSummary`."""
+
+import contextlib
+from collections.abc import Callable
+from time import time
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bigdl_tb.format.checks import check_array, check_step, check_steps, check_tag
+from bigdl_tb.format.events import resume_events, value_event
+from bigdl_tb.format.histogram import Histogram
+from bigdl_tb.format.scalars import encode_columns
+from bigdl_tb.storage.location import Options, PathArg, below, locate
+from bigdl_tb.writer.base import Writer
+from bigdl_tb.writer.engine import Engine
+from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS, Patience
+from bigdl_tb.writer.triggers import SeveralIteration, check_trigger
+
+T = TypeVar("T", bound="TrainSummary")
+
+_SERIES_ROWS = 16384  # encoded at a time, so that they stay in the cache
+_BIGDL_TRIGGERS = ("Loss", "Throughput", "LearningRate", "Parameters")
+
+
+class Summary(Writer):
+    _FOLDER: str
+
+    def __init__(
+        self,
+        log_dir: PathArg,
+        app_name: str,
+        *,
+        resume_step: int | None = None,
+        flush_millis: int | None = None,
+        timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
+        storage_options: Options = None,
+    ) -> None:
+        folder = below(locate(log_dir, storage_options), app_name, "app_name") / self._FOLDER
+        super().__init__(Engine(folder, Patience(timeout_millis), flush_millis))
+        with contextlib.suppress(OSError):  # an outage is for flush() to report
+            folder.require_folder()
+        if resume_step is not None:
+            self._engine.put(resume_events(check_step(resume_step, "resume_step")), 2)
+
+    @property
+    def path(self) -> str:
+        """The folder of this summary."""
+        return str(self._engine.folder)
+
+    def add_scalar(self, tag: str, value: Any, step: Any) -> None:
+        self._engine.add_scalar(tag, value, step, time())
+
+    def add_series(self, tag: str, values: Any, steps: Any) -> None:
+        """Log whole arrays: `values[i]` at `steps[i]`."""
+        tag, values, steps = check_tag(tag), check_array(values), check_steps(steps)
+        if values.ndim != 1 or values.shape != steps.shape:
+            raise ValueError(
+                "values and steps must have one dimension and the same length, "
+                f"not the shapes {values.shape} and {steps.shape}"
+            )
+        codes, times = np.zeros(_SERIES_ROWS, np.intp), np.full(_SERIES_ROWS, time())
+        for start in range(0, len(steps), _SERIES_ROWS):
+            rows = slice(start, start + _SERIES_ROWS)
+            count = len(steps[rows])
+            records = encode_columns([tag], codes[:count], values[rows], steps[rows], times[:count])
+            self._put(tag, int(steps[start]), records, count)
+
+    def add_histogram(self, tag: str, values: Any, step: Any) -> None:
+        tag, step = check_tag(tag), check_step(step)
+        value = Histogram.of(check_array(values)).to_value(tag)
+        self._put(tag, step, value_event(value, step, time()), 1)
+
+    def read_scalar(self, tag: str) -> list[list[Any]]:
+        """`[step, value, wall_time]` by ascending step, with all that has been logged."""
+        tag = check_tag(tag)
+        if not self._engine.closed:
+            self._engine.flush()
+        return self._read_scalar(tag)
+
+    def _read_scalar(self, tag: str) -> list[list[Any]]:
+        from bigdl_tb.format.scalar_columns import Columns
+        from bigdl_tb.reader.files import RunFiles
+        from bigdl_tb.reader.points import scalars_of
+
+        points = Columns.join(scalars_of(RunFiles.of(self._engine.folder), {tag})[1])
+        points = points.select(points.step.argsort(kind="stable"))
+        return [list(row) for row in zip(*(column.tolist() for column in points[1:]), strict=True)]
+
+    def _put(self, tag: str, first_step: int, records: bytes, count: int) -> None:
+        self._engine.put(records, count)
+
+
+class ValidationSummary(Summary):
+    """Logs to `<log_dir>/<app_name>/validation`. The first event makes the file."""
+
+    _FOLDER = "validation"
+
+
+class TrainSummary(Summary):
+    """Logs to `<log_dir>/<app_name>/train`. The first event makes the file."""
+
+    _FOLDER = "train"
+    # Replaced, never changed, so that instances can share it.
+    _triggers: dict[str, Callable[..., bool]] = dict.fromkeys(
+        ("Loss", "Throughput"), SeveralIteration(1)
+    )
+
+    def set_summary_trigger(self: T, name: str, trigger: Callable[..., bool]) -> T:
+        """Say when the training loop is to log `name`. The `add_*` methods never consult it."""
+        self._triggers = self._triggers | {_trigger_name(name): check_trigger(trigger)}
+        return self
+
+    def get_summary_trigger(self, name: str) -> Callable[..., bool] | None:
+        """`Loss` and `Throughput` fire at every step by default; other names have no trigger."""
+        return self._triggers.get(_trigger_name(name))
+
+
+def _trigger_name(name: str) -> str:
+    name = check_tag(name).strip()
+    return next((known for known in _BIGDL_TRIGGERS if known.lower() == name.lower()), name)

@@ -1,0 +1,128 @@
+"""BigDL's triggers. A training loop calls one to learn whether it is time to log, save or stop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from bigdl_tb.format.checks import check_number, check_positive, check_step
+
+
+class _State(NamedTuple):
+    step: int
+    epoch: int | None
+    loss: float | None
+    score: float | None
+
+
+class Trigger(ABC):
+    def __call__(
+        self,
+        *,
+        step: int,
+        epoch: int | None = None,
+        loss: float | None = None,
+        score: float | None = None,
+    ) -> bool:
+        return bool(self._fires(_State(check_step(step), epoch, loss, score)))
+
+    @abstractmethod
+    def _fires(self, state: _State) -> bool: ...
+
+    def _epoch(self, state: _State) -> int:
+        if state.epoch is None:
+            raise ValueError(f"{type(self).__name__} needs the epoch: call it with epoch=")
+        return check_step(state.epoch, "epoch")
+
+
+class EveryEpoch(Trigger):
+    """Fires at the step where `epoch` changes, for every caller at that step."""
+
+    def __init__(self) -> None:
+        self._last_epoch: int | None = None
+        self._fired_at: int | None = None
+
+    def _fires(self, state: _State) -> bool:
+        epoch = self._epoch(state)
+        if self._last_epoch is not None and epoch != self._last_epoch:
+            self._fired_at = state.step if epoch > self._last_epoch else None
+        self._last_epoch = epoch
+        return state.step == self._fired_at
+
+
+class SeveralIteration(Trigger):
+    """Fires at steps `interval`, `2 * interval`, and so on."""
+
+    def __init__(self, interval: int) -> None:
+        self._interval = check_positive(interval, "interval")
+
+    def _fires(self, state: _State) -> bool:
+        return state.step != 0 and state.step % self._interval == 0
+
+
+class MaxEpoch(Trigger):
+    """Fires once `epoch` is above `max_epoch`."""
+
+    def __init__(self, max_epoch: int) -> None:
+        self._max_epoch = check_step(max_epoch, "max_epoch")
+
+    def _fires(self, state: _State) -> bool:
+        return self._epoch(state) > self._max_epoch
+
+
+class MaxIteration(Trigger):
+    """Fires once `step` is above `max`."""
+
+    def __init__(self, max: int) -> None:
+        self._max = check_step(max, "max")
+
+    def _fires(self, state: _State) -> bool:
+        return state.step > self._max
+
+
+class MinLoss(Trigger):
+    """Fires when there is a `loss`, and it is below `min`."""
+
+    def __init__(self, min: float) -> None:
+        self._min = check_number(min, "min")
+
+    def _fires(self, state: _State) -> bool:
+        return state.loss is not None and check_number(state.loss, "loss") < self._min
+
+
+class MaxScore(Trigger):
+    """Fires when there is a `score`, and it is above `max`."""
+
+    def __init__(self, max: float) -> None:
+        self._max = check_number(max, "max")
+
+    def _fires(self, state: _State) -> bool:
+        return state.score is not None and check_number(state.score, "score") > self._max
+
+
+class _Combination(Trigger):
+    def __init__(self, first: Callable[..., bool], *other: Callable[..., bool]) -> None:
+        self._triggers = [check_trigger(trigger) for trigger in (first, *other)]
+
+    def _ask_all(self, state: _State) -> list[bool]:
+        # No short cut: EveryEpoch must see each step.
+        return [trigger(**state._asdict()) for trigger in self._triggers]
+
+
+class TriggerAnd(_Combination):
+    """Fires when all of its triggers do."""
+
+    def _fires(self, state: _State) -> bool:
+        return all(self._ask_all(state))
+
+
+class TriggerOr(_Combination):
+    """Fires when any of its triggers does."""
+
+    def _fires(self, state: _State) -> bool:
+        return any(self._ask_all(state))
+
+
+def check_trigger(trigger: Callable[..., bool]) -> Callable[..., bool]:
+    if isinstance(trigger, type) or not callable(trigger):
+        raise TypeError(f"expected a trigger, such as SeveralIteration(10), not {trigger!r}")
+    return trigger
