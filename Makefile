@@ -5,6 +5,8 @@ ARGS ?=
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 PY := "$(BIN)/python"
+# The demo ends before the JVM's optimising compiler would repay its work.
+DEMO_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dlog4j2.configurationFile=conf/log4j2.properties
 
 # spark-submit finds pyspark, and starts its workers, with the first python on PATH.
 export PATH := $(BIN):$(PATH)
@@ -20,7 +22,7 @@ help: ## List the targets
 
 demo: need-java $(VENV)/.installed-demo ## Train on local Spark, logging to LOGDIR (a folder or URI)
 	"$(BIN)/spark-submit" --master 'local[2]' --properties-file conf/spark-defaults.conf \
-		--driver-java-options -Dlog4j2.configurationFile=conf/log4j2.properties \
+		--driver-java-options '$(DEMO_JVM)' \
 		--conf spark.ui.enabled=false \
 		jobs/train_classifier.py --log-dir "$(LOGDIR)" $(ARGS)
 
