@@ -10,7 +10,6 @@ _CAUSES: dict[str, tuple[type[OSError], str]] = {
     "SafeModeException": (OSError, "the NameNode is in safe mode"),
     "DSQuotaExceededException": (OSError, "the HDFS space quota is used up"),
     "NSQuotaExceededException": (OSError, "the HDFS quota of files and folders is used up"),
-    "ParentNotDirectoryException": (NotADirectoryError, "a file stands where a folder is needed"),
     "StandbyException": (OSError, "no NameNode is active"),
 }
 
@@ -20,6 +19,8 @@ def explain(error: BaseException) -> OSError:
     text = " ".join(text.split())
     if "append" in text.lower() and re.search("Unsupported|EC file", text):
         return AppendRefusedError(text)
+    if "(is not a directory)" in text:  # comes as more than one Java class
+        return NotADirectoryError("a file stands where a folder is needed")
     if remote := _REMOTE.search(text):
         name = "SafeModeException" if "safe mode" in text else remote[1]
         kind, cause = _CAUSES.get(name, (OSError, f"HDFS answered {name}"))

@@ -34,7 +34,6 @@ _DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
 _JVM_OPTIONS = (
     "-Xmx384m",
     "-XX:+UseSerialGC",
-    "-XX:TieredStopAtLevel=1",
     "-XX:-UsePerfData",
     "-Djava.net.preferIPv4Stack=true",
     "--add-opens=java.base/java.lang=ALL-UNNAMED",
@@ -47,7 +46,9 @@ _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class HdfsCluster:
     """A cluster whose data, settings, logs and ports live in `folder`, and survive restarts."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], *, full_speed: bool = False) -> None:
+        # The optimising compiler slows the start, but benchmarks want what production has.
+        self._compiler = f"-XX:TieredStopAtLevel={4 if full_speed else 1}"
         self.folder = Path(folder).resolve()
         self.conf_dir = self.folder / "conf"
         self.conf_dir.mkdir(parents=True, exist_ok=True)
@@ -225,7 +226,7 @@ class HdfsCluster:
 
     def _java(self, main: str, *args: str, log_level: str) -> list[str]:
         classpath = os.pathsep.join([str(self.conf_dir), hadoop_classpath()])
-        options = [*_JVM_OPTIONS, f"-Dcluster.log.level={log_level}"]
+        options = [*_JVM_OPTIONS, self._compiler, f"-Dcluster.log.level={log_level}"]
         return [find_java(), *options, "-cp", classpath, main, *args]
 
 

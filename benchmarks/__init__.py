@@ -1,0 +1,1 @@
+"""`make bench`: speed and memory, as ratios to a peer in the same run."""

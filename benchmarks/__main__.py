@@ -1,0 +1,28 @@
+"""Runs the named benchmarks, or all. Exits with 1 if a target is missed."""
+
+import argparse
+import importlib
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.services import Services
+
+SUITES = ["writing", "spark_jobs"]
+
+parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+parser.add_argument("suites", nargs="*", help=", ".join(SUITES))
+chosen = parser.parse_args().suites or SUITES
+if unknown := set(chosen) - set(SUITES):
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+
+print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+with tempfile.TemporaryDirectory() as scratch, Services(Path(scratch)) as services:
+    for suite in chosen:
+        print(f"\n{suite}")
+        importlib.import_module(f"benchmarks.{suite}").run(services)
+if report.missed:
+    sys.exit(f"\nMissed: {'; '.join(report.missed)}")

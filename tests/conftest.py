@@ -1,0 +1,53 @@
+import os
+import sys
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.cluster.hdfs import HdfsCluster
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+os.environ.update(
+    SPARK_LOCAL_IP="127.0.0.1",
+    PYSPARK_PYTHON=sys.executable,
+    AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+)
+for name in ("BIGDL_TB_LOG_DIR", "SUBMARINE_TENSORBOARD_LOG_DIR", "HADOOP_CONF_DIR", "HADOOP_HOME"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def hdfs(tmp_path_factory):
+    with HdfsCluster(tmp_path_factory.mktemp("hdfs")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def hdfs_dir(hdfs):
+    return f"{hdfs.uri}/tests/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from pyspark.sql import SparkSession
+
+    session = (
+        SparkSession.builder.master("local[2,3]")
+        .appName("bigdl_tb tests")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.sql.shuffle.partitions", "2")
+        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        .getOrCreate()
+    )
+    session.sparkContext.setLogLevel("OFF")  # tasks fail here on purpose
+    yield session
+    session.stop()

@@ -1,0 +1,112 @@
+"""What tests compare with: TensorBoard's own readers."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import fsspec
+from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.util.tensor_util import make_ndarray
+
+
+def scalar_event(tag, value, step, wall_time=1.0):
+    values = [Summary.Value(tag=tag, simple_value=value)]
+    return Event(wall_time=wall_time, step=step, summary=Summary(value=values))
+
+
+@contextlib.contextmanager
+def local_copy(folder):
+    """A folder on any store, fetched without our readers."""
+    if "://" not in str(folder):
+        yield Path(folder)
+        return
+    filesystem, path = fsspec.core.url_to_fs(folder, skip_instance_cache=True)
+    with tempfile.TemporaryDirectory() as copy:
+        for name in filesystem.find(path):
+            target = Path(copy, name[len(path) :].lstrip("/"))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(filesystem.cat_file(name))
+        yield Path(copy)
+
+
+def stored_events(folder):
+    """Every event at or below a folder, in name order."""
+    with local_copy(folder) as copy:
+        files = sorted(copy.rglob("*tfevents*"))
+        return [Event.FromString(r) for f in files for r in RawEventFileLoader(str(f)).Load()]
+
+
+def stored_scalars(folder, tag):
+    return [
+        (event.step, value.simple_value)
+        for event in stored_events(folder)
+        for value in event.summary.value
+        if value.tag == tag
+    ]
+
+
+def curve(folder, tag):
+    """The steps and values that TensorBoard's Python loader shows."""
+    with local_copy(folder) as copy:
+        accumulator = EventAccumulator(str(copy), size_guidance={"tensors": 0}).Reload()
+    if tag not in accumulator.Tags()["tensors"]:
+        return []
+    return [(e.step, make_ndarray(e.tensor_proto).tolist()) for e in accumulator.Tensors(tag)]
+
+
+def rust_curve(folder, run, tag):
+    """The steps and values that TensorBoard's Rust loader shows."""
+    from tensorboard.context import RequestContext
+    from tensorboard.data import server_ingester
+    from tensorboard.util.grpc_util import ChannelCredsType
+
+    ingester = server_ingester.SubprocessServerDataIngester(
+        server_ingester.get_server_binary(),
+        str(folder),
+        reload_interval=1,
+        channel_creds_type=ChannelCredsType.LOCAL,
+        samples_per_plugin={"scalars": 0},
+    )
+    ingester.start()
+
+    def read():
+        found = ingester.data_provider.read_scalars(
+            RequestContext(), experiment_id="", plugin_name="scalars", downsample=10**7
+        )
+        return [(point.step, point.value) for point in found.get(run, {}).get(tag, [])]
+
+    try:
+        return eventually(read)
+    finally:
+        ingester._stdin_handle.close()  # the server ends with its standard input
+
+
+def eventually(check, seconds=30):
+    until = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < until, f"not within {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+def python(code, *args, **options):
+    """Start a program."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def run_python(code, *args, seconds=120, **options):
+    with python(code, *args, **options) as process:
+        try:
+            output = process.communicate(timeout=seconds)[0]
+        finally:
+            process.kill()
+    assert process.returncode == 0, output
+    return output
