@@ -13,9 +13,9 @@ def test_imports_point_down():
     for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("bigdl_tb."):
-                if HEIGHT[node.module.split(".")[1]] > HEIGHT[layer]:
-                    upward.append(f"{file} imports {node.module}")
+            ours = isinstance(node, ast.ImportFrom) and node.module.startswith("bigdl_tb.")
+            if ours and HEIGHT[node.module.split(".")[1]] > HEIGHT[layer]:
+                upward.append(f"{file} imports {node.module}")
     assert upward == []
 
 
