@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 import hdfs_native
+import numpy as np
 
 import bigdl_tb
 from tests.cluster.hdfs import HdfsCluster
@@ -24,9 +25,11 @@ class Services(contextlib.ExitStack):
         cluster = self.enter_context(HdfsCluster(self._scratch / "hdfs", full_speed=True))
         # A real cluster's JVMs are warm.
         with bigdl_tb.TrainSummary(cluster.uri, "warm-up") as summary:
-            for step in range(3000):
+            for step in range(800):
                 summary.add_scalar("x", 1.0, step)
                 summary.flush()
+            steps = np.arange(8_000_000)
+            summary.add_series("y", steps, steps)
         return cluster
 
     @contextlib.contextmanager

@@ -19,8 +19,8 @@ from bigdl_tb.storage.store import Chunks, Entry, Store
 
 T = TypeVar("T")
 
-# An open file reserves a whole block of quota for each replica.
-_LOG_BLOCK_BYTES = 8 << 20
+# An open file reserves a whole block of quota for each replica; smaller blocks slow fast writers.
+_LOG_BLOCK_BYTES = 32 << 20
 _DEFAULTS = {
     # Otherwise one dead DataNode of three fails every append.
     "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",

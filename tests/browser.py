@@ -1,0 +1,37 @@
+"""Headless Chromium, which may reach loopback only."""
+
+import contextlib
+import os
+import shutil
+
+from playwright.sync_api import sync_playwright
+
+_OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+
+
+def find_chromium():
+    names = [os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome"]
+    for path in filter(None, map(shutil.which, names)):
+        return path
+    raise RuntimeError(
+        "These tests need Chromium. Install it (Debian: apt-get install chromium; "
+        "macOS: brew install chromium), or set CHROMIUM to its path."
+    )
+
+
+@contextlib.contextmanager
+def browser_page(width=1400, height=900, **options):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_OFFLINE)
+        try:
+            yield browser.new_page(viewport={"width": width, "height": height}, **options)
+        finally:
+            browser.close()
