@@ -15,7 +15,7 @@ export SPARK_LOCAL_IP ?= 127.0.0.1
 # Another Spark on this machine would not match the pyspark in the virtual environment.
 unexport SPARK_HOME PYSPARK_DRIVER_PYTHON
 
-.PHONY: help demo test lint bench hdfs-start hdfs-stop need-java need-maven
+.PHONY: help demo test chaos lint bench hdfs-start hdfs-stop need-java need-maven
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s%s\n", $$1, $$2}' Makefile
@@ -29,6 +29,10 @@ demo: need-java $(VENV)/.installed-demo ## Train on local Spark, logging to LOGD
 test: need-java need-maven $(VENV)/.installed-test ## Run every test; ARGS go to pytest
 	@$(PY) -m tests.cluster.jars
 	$(PY) -m pytest $(ARGS)
+
+chaos: need-java need-maven $(VENV)/.installed-test ## Train while Spark and HDFS are killed; ARGS='--seeds 20'
+	@$(PY) -m tests.cluster.jars
+	$(PY) -m tests.chaos $(ARGS)
 
 lint: $(VENV)/.installed-test ## Check style and types
 	$(PY) -m ruff check .

@@ -88,22 +88,24 @@ class HdfsCluster:
         for server in (*self._datanodes, self._namenode):
             server.kill()
 
-    def kill_datanode(self, index: int) -> None:
-        """Crash a DataNode. The NameNode lists it as live for up to 15 s more."""
-        self._datanodes[index].kill()
+    def kill_datanode(self, index: int) -> bool:
+        """Crash a DataNode, if it runs. The NameNode lists it as live for up to 15 s more."""
+        return self._datanodes[index].kill()
 
-    def start_datanode(self, index: int) -> None:
+    def start_datanode(self, index: int, *, wait: bool = True) -> None:
         """Start a killed DataNode, and wait until it serves."""
         self._launch_datanode(index)
-        self.wait_healthy()
+        if wait:
+            self.wait_healthy()
 
-    def kill_namenode(self) -> None:
-        self._namenode.kill()
+    def kill_namenode(self) -> bool:
+        return self._namenode.kill()
 
-    def start_namenode(self) -> None:
+    def start_namenode(self, *, wait: bool = True) -> None:
         """Start a killed NameNode, and wait until it has left safe mode."""
         self._launch(self._namenode, _NAMENODE)
-        self.wait_healthy()
+        if wait:
+            self.wait_healthy()
 
     def restart_namenode(self) -> None:
         self.kill_namenode()
@@ -149,10 +151,24 @@ class HdfsCluster:
         """Return the files that are open for writing under `path`, which may be a URI."""
         path = path.removeprefix(self.uri) or "/"
         query = {"ugi": getpass.getuser(), "path": path, "openforwrite": "1", "files": "1"}
-        report = self._http("/fsck", query)
+        report = self._http("/fsck", query).decode()
         if "Status:" not in report:
             raise FileNotFoundError(f"fsck could not check {path}:\n{report}")
         return re.findall(r"^(/.*) \d+ bytes, .*OPENFORWRITE", report, re.MULTILINE)
+
+    def download(self, path: str, target: Path) -> None:
+        """Copy a folder with Hadoop's own client, through WebHDFS, which reads open files too."""
+        path, user = path.removeprefix(self.uri), {"user.name": getpass.getuser()}
+        url = f"/webhdfs/v1{urllib.parse.quote(path)}"
+        target.mkdir(parents=True)
+        listing = json.loads(self._http(url, {"op": "LISTSTATUS", **user}))
+        for entry in listing["FileStatuses"]["FileStatus"]:
+            name = entry["pathSuffix"]
+            if entry["type"] == "DIRECTORY":
+                self.download(f"{path}/{name}", target / name)
+            else:
+                content = self._http(f"{url}/{urllib.parse.quote(name)}", {"op": "OPEN", **user})
+                (target / name).write_bytes(content)
 
     def _problem(self) -> str | None:
         info = self.jmx("Hadoop:service=NameNode,name=NameNodeInfo")[0]
@@ -175,10 +191,10 @@ class HdfsCluster:
 
     def _http(
         self, path: str, query: Mapping[str, str], *, method: str = "GET", port: str = "http"
-    ) -> str:
+    ) -> bytes:
         url = f"http://{self._address(port)}{path}?{urllib.parse.urlencode(query)}"
         with _HTTP.open(urllib.request.Request(url, method=method), timeout=30) as response:
-            return response.read().decode()
+            return response.read()
 
     def _address(self, port: str) -> str:
         return f"{HOST}:{self._ports[port]}"

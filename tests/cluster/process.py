@@ -50,8 +50,8 @@ class Server:
             raise RuntimeError(f"{self.name} is not running")
         process.send_signal(number)
 
-    def kill(self) -> None:
-        """End it with SIGKILL, and wait until its ports are free."""
+    def kill(self) -> bool:
+        """End it with SIGKILL, and wait until its ports are free. Return whether it was running."""
         if process := self._find():
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -62,6 +62,7 @@ class Server:
             self._child.wait()
             self._child = None
         self._pid_file.unlink(missing_ok=True)
+        return process is not None
 
     def log_tail(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-30:])
