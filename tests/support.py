@@ -1,6 +1,7 @@
 """What tests compare with: TensorBoard's own readers."""
 
 import contextlib
+import io
 import subprocess
 import sys
 import tempfile
@@ -13,12 +14,19 @@ from tensorboard.backend.event_processing.event_file_loader import RawEventFileL
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_ndarray
 
 
 def scalar_event(tag, value, step, wall_time=1.0):
     values = [Summary.Value(tag=tag, simple_value=value)]
     return Event(wall_time=wall_time, step=step, summary=Summary(value=values))
+
+
+def framed(payload):
+    out = io.BytesIO()
+    RecordWriter(out).write(payload)
+    return out.getvalue()
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ PACKAGE = Path(bigdl_tb.__file__).parent
 
 def test_imports_point_down():
     upward = []
-    for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.glob("__*.py")):
         layer = file.relative_to(PACKAGE).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(file.read_text())):
             ours = isinstance(node, ast.ImportFrom) and node.module.startswith("bigdl_tb.")

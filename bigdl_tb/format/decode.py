@@ -1,5 +1,7 @@
 """Events from any writer, through protobuf."""
 
+import copy
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,21 +28,40 @@ def parse_event(data: bytes, start: int, length: int, found: Scan) -> Any:
 
 
 def parse_events(data: bytes, found: Scan) -> Iterator[Any]:
-    for start, length in zip(found.starts, found.lengths, strict=True):
+    for start, length in zip(found.starts.tolist(), found.lengths.tolist(), strict=True):
         yield parse_event(data, start, length, found)
 
 
 def tensor_array(tensor: Any) -> Any:
+    """Raises ValueError for a tensor that is malformed, or that claims more than it could hold."""
     from tensorboard.util.tensor_util import make_ndarray
 
-    return make_ndarray(tensor)
+    # One value may stand for a whole tensor, so a few bytes could ask for any amount of memory.
+    if math.prod(max(dim.size, 1) for dim in tensor.tensor_shape.dim) > tensor.ByteSize() + 65536:
+        raise ValueError("the tensor's shape is larger than its content")
+    try:
+        return make_ndarray(tensor)
+    except (TypeError, KeyError, IndexError, OverflowError, NotImplementedError) as error:
+        raise ValueError(f"the tensor is malformed ({error!r})") from error
+
+
+def scalar_number(value: Any) -> float | None:
+    """None for metadata alone, and for a tensor that is not one real number."""
+    if value.HasField("simple_value"):
+        return float(value.simple_value)
+    try:
+        array = tensor_array(value.tensor)
+        return float(array.item()) if array.dtype.kind in "biuf" else None
+    except ValueError:
+        return None
 
 
 class RunState:
     """What the earlier events of a folder say about the later ones."""
 
     def __init__(self) -> None:
-        self._plugins: dict[str, str] = {}
+        # Each tag's first `SummaryMetadata`: TensorFlow 1 writes it with the first value only.
+        self.metadata: dict[str, Any] = {}
         self._seen_start = False
 
     def resumes(self, event: Any) -> bool:
@@ -50,14 +71,19 @@ class RunState:
         seen, self._seen_start = self._seen_start, True
         return seen
 
+    def classify(self, value: Any) -> tuple[str, str]:
+        """The plugin and the tag of a `Summary.Value`."""
+        tag = value.tag or value.node_name
+        plugin = _LEGACY_PLUGINS.get(value.WhichOneof("value"))
+        plugin = plugin or value.metadata.plugin_data.plugin_name
+        if not plugin and tag in self.metadata:
+            plugin = self.metadata[tag].plugin_data.plugin_name
+        return plugin, tag
+
     def values(self, event: Any) -> Iterator[tuple[str, str, Any]]:
         """Each `Summary.Value` of the event, with its plugin and its tag."""
         for value in event.summary.value:
-            tag = value.tag or value.node_name
-            plugin = _LEGACY_PLUGINS.get(value.WhichOneof("value"))
-            if plugin is None:
-                # TensorFlow 1 writes the metadata with a tag's first value only.
-                if named := value.metadata.plugin_data.plugin_name:
-                    self._plugins[tag] = named
-                plugin = self._plugins.get(tag, "")
+            plugin, tag = self.classify(value)
+            if tag not in self.metadata and value.HasField("metadata"):
+                self.metadata[tag] = copy.copy(value.metadata)  # or it would keep the whole event
             yield plugin, tag, value

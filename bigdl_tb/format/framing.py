@@ -2,7 +2,10 @@
 
 import re
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bigdl_tb.format.crc import masked_crc
 
@@ -37,9 +40,9 @@ def whole_records_end(records: bytes, limit: int) -> int:
     return end
 
 
-def claimed_bytes(data: bytes) -> int:
-    """The size of the record that `data` begins, or 0 if it begins with no valid header."""
-    length = _length_at(data, 0)
+def claimed_bytes(data: bytes, at: int = 0) -> int:
+    """The size of the record that begins at `at`, or 0 if no valid header is there."""
+    length = _length_at(data, at)
     return 0 if length is None else length + OVERHEAD_BYTES
 
 
@@ -47,10 +50,10 @@ def claimed_bytes(data: bytes) -> int:
 class Scan:
     """The sound payloads of a buffer, and its damaged ranges. From `end` on, it is undecided."""
 
-    starts: list[int] = field(default_factory=list)
-    lengths: list[int] = field(default_factory=list)
-    damage: list[tuple[int, int]] = field(default_factory=list)
-    end: int = 0
+    starts: NDArray[np.intp]
+    lengths: NDArray[np.intp]
+    damage: list[tuple[int, int]]
+    end: int
 
 
 def scan(data: bytes, *, lost: bool = False, final: bool = False) -> Scan:
@@ -59,7 +62,8 @@ def scan(data: bytes, *, lost: bool = False, final: bool = False) -> Scan:
     `lost` says that the buffer begins inside damage. `final` says that no more bytes will come,
     so that a record which was cut short cannot hide sound ones behind it.
     """
-    found = Scan()
+    starts, lengths = [], []
+    damage: list[tuple[int, int]] = []
     at = 0
     while len(data) - at >= HEADER_BYTES:
         length = _length_at(data, at)
@@ -71,20 +75,19 @@ def scan(data: bytes, *, lost: bool = False, final: bool = False) -> Scan:
             if resume in (at, len(data)):
                 break
         elif _payload_holds(data, at, end):
-            found.starts.append(at + HEADER_BYTES)
-            found.lengths.append(length)
+            starts.append(at + HEADER_BYTES)
+            lengths.append(length)
             at, lost = end, False
             continue
         elif end == len(data) or _length_at(data, end) is not None:
             resume = end
         else:
             resume = _next_header(data, at + 1)
-        if found.damage and found.damage[-1][1] == at:
-            at = found.damage.pop()[0]
-        found.damage.append((at, resume))
+        if damage and damage[-1][1] == at:
+            at = damage.pop()[0]
+        damage.append((at, resume))
         at, lost = resume, True
-    found.end = at
-    return found
+    return Scan(np.array(starts, np.intp), np.array(lengths, np.intp), damage, at)
 
 
 def _length_at(data: bytes, at: int) -> int | None:

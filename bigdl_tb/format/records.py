@@ -65,8 +65,9 @@ def encode_record(record: Record) -> bytes:
 
 def record_payloads(data: bytes, found: Scan) -> Iterator[bytes]:
     """The payloads that hold a record, picked out without parsing the others."""
-    for start, length in zip(found.starts, found.lengths, strict=True):
-        if length > _LEAST_BYTES and data.find(_MARK, start, start + 40) >= 0:
+    long = found.lengths > _LEAST_BYTES
+    for start, length in zip(found.starts[long].tolist(), found.lengths[long].tolist(), strict=True):
+        if data.find(_MARK, start, start + 40) >= 0:
             yield data[start : start + length]
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bigdl_tb.format.crc import masked_crc, masked_crcs
 from bigdl_tb.format.framing import HEADER_BYTES, OVERHEAD_BYTES, header
-from bigdl_tb.format.wire import nested, single, varint
+from bigdl_tb.format.wire import at_every_byte, nested, single, varint
 
 # Below this many records of one shape, NumPy's cost per call outweighs its gain.
 _MATRIX_ROWS = 64
@@ -91,9 +91,8 @@ def encode_columns(
             times[rows],
             shape % 16,
         )
-        size = matrix.shape[1]
-        at_every_byte = np.ndarray(len(out) - size + 1, f"V{size}", out, strides=(1,))
-        at_every_byte[starts[rows]] = matrix.view(f"V{size}")[:, 0]
+        record = f"V{matrix.shape[1]}"
+        at_every_byte(out, record)[starts[rows]] = matrix.view(record)[:, 0]
     return out.tobytes()
 
 

@@ -2,9 +2,18 @@
 
 import math
 import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 _DOUBLE = struct.Struct("<d")
 _SINGLE = struct.Struct("<f")
+
+
+def at_every_byte(buffer: Any, dtype: str) -> NDArray[Any]:
+    """A view whose item `i` begins at byte `i`, to gather or scatter unaligned fields."""
+    return np.ndarray(len(buffer) - np.dtype(dtype).itemsize + 1, dtype, buffer, strides=(1,))
 
 
 def varint(number: int) -> bytes:

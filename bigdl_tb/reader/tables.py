@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from bigdl_tb.format.scalar_columns import Columns
+from bigdl_tb.format.columns import Columns
 from bigdl_tb.reader.files import find_runs
 from bigdl_tb.reader.points import scalars_of
 from bigdl_tb.storage.location import Options, PathArg, locate

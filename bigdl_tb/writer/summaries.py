@@ -79,7 +79,7 @@ class Summary(Writer):
         return self._read_scalar(tag)
 
     def _read_scalar(self, tag: str) -> list[list[Any]]:
-        from bigdl_tb.format.scalar_columns import Columns
+        from bigdl_tb.format.columns import Columns
         from bigdl_tb.reader.files import RunFiles
         from bigdl_tb.reader.points import scalars_of
 

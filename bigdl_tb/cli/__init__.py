@@ -1,0 +1,1 @@
+"""The `bigdl-tb` command."""

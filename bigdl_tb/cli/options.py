@@ -1,0 +1,31 @@
+"""Options that several commands share."""
+
+import contextlib
+import json
+from typing import Any
+
+import click
+
+
+def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not key or not equals:
+            raise click.BadParameter("write it as KEY=VALUE")  # not quoted: it may be a secret
+        settings[key] = {"true": True, "false": False}.get(text.lower(), text)
+        if text.startswith("{"):
+            with contextlib.suppress(ValueError):
+                settings[key] = json.loads(text)
+    return settings
+
+
+storage_option = click.option(
+    "--storage-option",
+    "storage_options",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_settings,
+    help="A Hadoop setting or an fsspec option. May be repeated.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

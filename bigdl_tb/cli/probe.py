@@ -1,0 +1,130 @@
+"""Trying a log folder as a job would use it, from this process and from Spark's executors."""
+
+import contextlib
+import os
+import pickle
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from bigdl_tb.reader.files import RunFiles
+from bigdl_tb.run.run import Run
+from bigdl_tb.run.spec import resolve_log_dir
+from bigdl_tb.storage.location import Location, Options
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def probe(
+    log_dir: str | None, options: Options, timeout_millis: int, *, spark: bool, master: str | None
+) -> Iterator[Check]:
+    """Stops at the first failure, since the later checks would only repeat it."""
+    stage = "Spark"
+    with contextlib.ExitStack() as stack:
+        try:
+            if spark:  # first, since its settings may name the folder and the NameNode
+                context = stack.enter_context(_session(master)).sparkContext
+                yield Check(stage, True, f"{context.version} on {context.master}")
+            stage = "folder"
+            top = resolve_log_dir(log_dir, options)
+            made = _outermost_missing(top)
+            top.require_folder()
+            yield Check(stage, True, str(top))
+
+            stage, name = "write", f"doctor-{os.urandom(4).hex()}"
+            stack.callback(_remove, top / name, made)
+            where: Any = top
+            run = Run(where, name, on_error="raise", timeout_millis=timeout_millis)
+            stack.callback(_close_quietly, run)
+            yield Check(stage, True, _write(run, top / name))
+            stage = "read back"
+            yield Check(stage, True, _read_back(run, "driver", 2))
+            if spark:
+                stage = "executors"
+                outcomes = _on_executors(context, run)
+                for (host, problem), tasks in sorted(Counter(outcomes).items()):
+                    yield Check(f"executors on {host}", not problem, problem or f"{tasks} tasks")
+                if not any(problem for _, problem in outcomes):
+                    yield Check("aggregate", True, _read_back(run, "executors", len(outcomes)))
+        except Exception as error:  # pyspark and py4j have classes of their own
+            yield Check(stage, False, str(error).strip().split("\n\tat ")[0])
+
+
+def _session(master: str | None) -> Any:
+    try:
+        from pyspark.sql import SparkSession
+    except ImportError:
+        raise ImportError("pyspark is missing: install bigdl_tb with the extra 'spark'") from None
+    builder = SparkSession.Builder().appName("bigdl-tb doctor")
+    builder = builder.config("spark.ui.showConsoleProgress", "false")
+    return (builder.master(master) if master else builder).getOrCreate()
+
+
+def _write(run: Run, folder: Location) -> str:
+    for _ in range(2):  # the first makes the file, and the second appends
+        started = time.perf_counter()
+        with run.task() as log:
+            log.add_scalar("driver", 1, 1, reduce="sum")
+    millis = 1000 * (time.perf_counter() - started)
+    [worker] = (folder / "executors").entries()
+    segmented = len(RunFiles.of(folder / "executors" / worker.name).files) > 1
+    how = "makes a new file, since this storage cannot append" if segmented else "appends"
+    return f"a flush {how}, and took {millis:.0f} ms"
+
+
+def _read_back(run: Run, tag: str, expected: int) -> str:
+    run.flush()
+    found = sum(value for _, value, _ in run.train.read_scalar(tag))
+    if found != expected:
+        raise OSError(f"{found:.0f} of {expected} values came back: is the folder shared by all?")
+    return f"{expected} of {expected} values"
+
+
+def _on_executors(context: Any, run: Run) -> list[tuple[str, str]]:
+    pickled = pickle.dumps(run)
+
+    # Travels by value and imports nothing of ours, so that it can report a missing package.
+    def write(_: object) -> tuple[str, str]:
+        import socket
+
+        try:
+            with pickle.loads(pickled).task() as log:
+                log.add_scalar("executors", 1, 1, reduce="sum")
+        except Exception as error:
+            return socket.gethostname(), str(error)
+        return socket.gethostname(), ""
+
+    tasks = 2 * context.defaultParallelism
+    return context.parallelize(range(tasks), tasks).map(write).collect()
+
+
+def _outermost_missing(folder: Location) -> Location | None:
+    missing = None
+    while folder.path != "/":
+        try:
+            folder.store.stat(folder.path)
+            break
+        except (FileNotFoundError, NotADirectoryError):
+            missing, folder = folder, folder.parent
+    return missing
+
+
+def _close_quietly(run: Run) -> None:
+    with contextlib.suppress(OSError):  # already reported
+        run.close()
+
+
+def _remove(folder: Location, made: Location | None) -> None:
+    """Remove the probe, and the empty folders that were made for it."""
+    with contextlib.suppress(OSError):
+        for below, files in sorted(folder.store.walk(folder.path), reverse=True):
+            for name in [*(entry.name for entry in files), ""]:
+                folder.store.delete((folder / below / name).path)
+        while made and folder != made:
+            folder = folder.parent
+            folder.store.delete(folder.path)

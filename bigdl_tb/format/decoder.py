@@ -1,0 +1,98 @@
+"""One folder's records, in order, into scalars and other values."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigdl_tb.format.columns import Columns
+from bigdl_tb.format.decode import RunState, parse_event, scalar_number
+from bigdl_tb.format.framing import Scan
+from bigdl_tb.format.templates import UNWANTED, Templates
+
+LEAST_RECORDS = 48  # below this, protobuf alone is faster
+
+
+class Value(NamedTuple):
+    plugin: str
+    tag: str
+    step: int
+    wall_time: float
+    proto: Any  # a Summary.Value
+
+
+class Decoded(NamedTuple):
+    scalars: Columns
+    others: list[Value]
+    resumed: int | None  # from this step on, what earlier buffers gave is superseded
+
+
+class Decoder:
+    """Keeps the given plugins and tags; None means all. A scalar's code indexes `tags`."""
+
+    def __init__(
+        self, plugins: Collection[str] | None = None, wanted: Collection[str] | None = None
+    ) -> None:
+        self.tags: list[str] = []
+        self.state = RunState()
+        self._plugins = plugins
+        self._wanted = wanted
+        self._codes: dict[str, int] = {}
+        self._templates: Templates | None = None
+
+    def decode(self, data: bytes, found: Scan) -> Decoded:
+        if len(found.starts) < LEAST_RECORDS:
+            fast, matched = None, np.zeros(len(found.starts), bool)
+        else:
+            self._templates = self._templates or Templates(self._scalar_code)
+            fast, matched = self._templates.match(data, found)
+        rest = np.flatnonzero(~matched)
+        rows: list[tuple[int, int, float, float]] = []
+        indexes: list[int] = []
+        others: list[Value] = []
+        resumes: list[tuple[int, int]] = []
+        spans = rest.tolist(), found.starts[rest].tolist(), found.lengths[rest].tolist()
+        for index, start, length in zip(*spans, strict=True):
+            event = parse_event(data, start, length, found)
+            if self.state.resumes(event):
+                resumes.append((index, event.step))
+                others = [other for other in others if other.step < event.step]
+            for plugin, tag, value in self.state.values(event):
+                if not self._keeps(plugin, tag):
+                    continue
+                if plugin != "scalars":
+                    others.append(Value(plugin, tag, event.step, event.wall_time, value))
+                elif (number := scalar_number(value)) is not None:
+                    rows.append((self._code(tag), event.step, number, event.wall_time))
+                    indexes.append(index)
+
+        scalars, order = Columns.of(rows), np.array(indexes, np.intp)
+        if fast:
+            kept = np.flatnonzero(matched & (fast.code != UNWANTED))
+            fast = fast if len(kept) == len(matched) else fast.select(kept)
+            if rows:
+                places = kept.searchsorted(order)
+                fast = Columns(*(np.insert(a, places, b) for a, b in zip(fast, scalars, strict=True)))
+                kept = np.insert(kept, places, order)
+            scalars, order = fast, kept
+        for index, step in resumes:
+            stands = (order > index) | (scalars.step < step)
+            scalars, order = scalars.select(stands), order[stands]
+        return Decoded(scalars, others, min((step for _, step in resumes), default=None))
+
+    def _keeps(self, plugin: str, tag: str) -> bool:
+        return (self._plugins is None or plugin in self._plugins) and (
+            self._wanted is None or tag in self._wanted
+        )
+
+    def _code(self, tag: str) -> int:
+        if tag not in self._codes:
+            self._codes[tag] = len(self.tags)
+            self.tags.append(tag)
+        return self._codes[tag]
+
+    def _scalar_code(self, value: Any) -> int | None:
+        plugin, tag = self.state.classify(value)
+        if plugin != "scalars" or scalar_number(value) is None:
+            return None
+        return self._code(tag) if self._keeps(plugin, tag) else UNWANTED
