@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.cluster.hdfs import HdfsCluster
+from tests.storage.s3 import S3Server
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -33,6 +34,18 @@ def hdfs(tmp_path_factory):
 @pytest.fixture
 def hdfs_dir(hdfs):
     return f"{hdfs.uri}/tests/{uuid.uuid4().hex}"
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with S3Server() as server:
+        yield server
+
+
+@pytest.fixture
+def s3_dir(s3):
+    """A fresh `s3://` URI, and the `storage_options` that reach it."""
+    return f"s3://{s3.bucket}/{uuid.uuid4().hex}", s3.options
 
 
 @pytest.fixture(scope="session")

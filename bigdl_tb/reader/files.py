@@ -33,6 +33,8 @@ class RunFiles:
                 yield from Cursor(file).read(entry.size, final=True)
             except HeldOpenError as error:
                 warnings.warn(str(error), RuntimeWarning, stacklevel=2)
+            except OSError as error:
+                raise _unreadable(file, error) from error
 
 
 def event_files(entries: Iterable[Entry]) -> list[Entry]:
@@ -47,14 +49,21 @@ def find_runs(top: Location) -> list[RunFiles]:
     except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(f"{top} does not exist") from None
     except OSError as error:
-        raise type(error)(f"cannot read {top}: {error}") from error
+        raise _unreadable(top, error) from error
     if not entry.is_dir:
         return [RunFiles(".", top.parent, [entry])]
-    runs = [
-        RunFiles(below or ".", top / below, files)
-        for below, entries in top.store.walk(top.path)
-        if (files := event_files(entries))
-    ]
+    try:
+        runs = [
+            RunFiles(below or ".", top / below, files)
+            for below, entries in top.store.walk(top.path)
+            if (files := event_files(entries))
+        ]
+    except OSError as error:
+        raise _unreadable(top, error) from error
     if not runs:
         raise FileNotFoundError(f"{top} holds no event files (names with 'tfevents' in them)")
     return sorted(runs, key=lambda run: run.name)
+
+
+def _unreadable(place: Location, error: OSError) -> OSError:
+    return type(error)(f"cannot read {place}: {error}")

@@ -15,12 +15,10 @@ from hdfs_native import Client, FileStatus, FileWriter, WriteOptions
 
 from bigdl_tb.storage.deadline import Caller
 from bigdl_tb.storage.hdfs_errors import explain
-from bigdl_tb.storage.store import Chunks, Entry, Store
+from bigdl_tb.storage.store import LOG_BLOCK_BYTES, AppendRefusedError, Chunks, Entry, Store
 
 T = TypeVar("T")
 
-# An open file reserves a whole block of quota for each replica; smaller blocks slow fast writers.
-_LOG_BLOCK_BYTES = 32 << 20
 _DEFAULTS = {
     # Otherwise one dead DataNode of three fails every append.
     "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",
@@ -37,6 +35,7 @@ class HdfsStore(Store):
         self._settings = _DEFAULTS | {key: str(value) for key, value in settings.items()}
         self._caller = Caller(explain)
         self._client: Client | None = None
+        self._erasure_coded: set[str] = set()  # folders
 
     def stat(self, path: str) -> Entry:
         return _entry(self._call(lambda client, _: client.get_file_info(path)))
@@ -56,12 +55,19 @@ class HdfsStore(Store):
         return self._call(read, end - start)
 
     def create(self, path: str, data: bytes) -> None:
-        options = WriteOptions(block_size=_LOG_BLOCK_BYTES)
-        self._call(
-            lambda client, late: _fill(client.create(path, options), [data], late), len(data)
-        )
+        options = WriteOptions(block_size=LOG_BLOCK_BYTES)
+        # Only the refusal of hsync shows that a file is erasure-coded. It is closed all the same.
+        try:
+            self._call(
+                lambda client, late: _fill(client.create(path, options), [data], late, True),
+                len(data),
+            )
+        except AppendRefusedError:
+            self._erasure_coded.add(posixpath.dirname(path))
 
     def append(self, path: str, data: bytes) -> None:
+        if posixpath.dirname(path) in self._erasure_coded:
+            raise AppendRefusedError("each append to an erasure-coded file takes new blocks")
         self._call(lambda client, late: _fill(client.append(path), [data], late, True), len(data))
 
     def seal(self, path: str) -> int:
@@ -75,7 +81,7 @@ class HdfsStore(Store):
     def put(self, path: str, chunks: Chunks) -> None:
         temporary = posixpath.join(posixpath.dirname(path), f".{os.urandom(8).hex()}.tmp")
         size = sum(map(len, chunks))
-        options = WriteOptions(block_size=_LOG_BLOCK_BYTES if size < _LOG_BLOCK_BYTES else None)
+        options = WriteOptions(block_size=LOG_BLOCK_BYTES if size < LOG_BLOCK_BYTES else None)
 
         def put(client: Client, late: threading.Event) -> None:
             try:

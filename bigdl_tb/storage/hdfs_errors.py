@@ -17,6 +17,8 @@ _CAUSES: dict[str, tuple[type[OSError], str]] = {
 def explain(error: BaseException) -> OSError:
     text = re.split(r"\n\tat |\\n\\tat ", str(error))[0].replace("\\n", " ").replace('\\"', '"')
     text = " ".join(text.split())
+    if "hsync is not supported" in text:
+        return AppendRefusedError(text)
     if "append" in text.lower() and re.search("Unsupported|EC file", text):
         return AppendRefusedError(text)
     if "(is not a directory)" in text:  # comes as more than one Java class

@@ -147,11 +147,25 @@ def _on_hadoop(scheme: str, authority: str, path: str, options: dict[str, Any]) 
             )
     if scheme == "viewfs":
         authority = authority or "default"
-        if not any(key.startswith(f"fs.viewfs.mounttable.{authority}.") for key in options):
-            raise ValueError(f"fs.viewfs.mounttable.{authority}.* is not set: set HADOOP_CONF_DIR")
+        table = f"fs.viewfs.mounttable.{authority}"
+        options[f"{table}.linkFallback"] = _fallback(table, path, options)
     elif ":" not in authority and f"dfs.ha.namenodes.{authority}" not in options:
         authority = options.get(f"dfs.namenode.rpc-address.{authority}", f"{authority}:8020")
     return Location(f"{scheme}://{authority}", path, options)
+
+
+def _fallback(table: str, path: str, options: Mapping[str, Any]) -> str:
+    """hdfs-native insists on a fallback. Where there is none, any will do for a mounted path."""
+    if fallback := options.get(f"{table}.linkFallback"):
+        return str(fallback)
+    prefix = f"{table}.link."
+    links = {key[len(prefix) :]: options[key] for key in options if key.startswith(prefix)}
+    if not links:
+        raise ValueError(f"{table}.* is not set: set HADOOP_CONF_DIR")
+    for mount, target in links.items():
+        if f"{path}/".startswith(mount.rstrip("/") + "/"):
+            return str(target)
+    raise ValueError(f"{path} is under no mount point of {table}: it has {', '.join(links)}")
 
 
 def _require_fsspec_scheme(scheme: str, text: str) -> None:

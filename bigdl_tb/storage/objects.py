@@ -43,9 +43,17 @@ class ObjectStore(Store):
         return iter(folders.items())
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        return self._caller.call(
-            lambda _: bytes(self._fs.cat_file(self._root + path, start=start, end=end)), end - start
-        )
+        def read(_: object) -> bytes:
+            try:
+                return bytes(self._fs.cat_file(self._root + path, start=start, end=end))
+            except OSError:
+                # A range that begins past the end is an error over HTTP.
+                if self._fs.size(self._root + path) <= start:
+                    return b""
+                raise
+
+        # An empty range is an invalid one, which S3 answers with the whole file.
+        return self._caller.call(read, end - start) if start < end else b""
 
     def create(self, path: str, data: bytes) -> None:
         # Names are unique, so all that this can replace is a late copy of the same bytes.

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 Chunks = Sequence[bytes | memoryview]
 
+# An open HDFS file reserves a block of quota for each replica; smaller blocks slow fast writers.
+LOG_BLOCK_BYTES = 32 << 20
+
 
 class Entry(NamedTuple):
     name: str

@@ -88,3 +88,9 @@ def test_where_a_run_logs(tmp_path, monkeypatch, spark):
         assert path("argument", "app") == "argument/app"
     finally:
         spark.conf.unset("spark.bigdl_tb.logDir")
+
+
+def test_a_viewfs_path_outside_every_mount_point():
+    table = {"fs.viewfs.mounttable.main.link./logs": "hdfs://127.0.0.1:1/logs"}
+    with pytest.raises(ValueError, match=r"/logs2/a is under no mount point.*it has /logs"):
+        locate("viewfs://main/logs2/a", table)
