@@ -59,11 +59,12 @@ class Cursor:
         `final` says that the caller will not come back for more.
         """
         step = _REMOTE_READ_BYTES if self.file.root else _LOCAL_READ_BYTES
+        held: list[int] = []  # the start of damage that has not been reported
         while self.offset < size:
             wanted = max(step, claimed_bytes(self._tail) - len(self._tail))
             fetched = self._fetch(min(size, self.offset + wanted))
             if not fetched:
-                return  # it has been cut short since it was listed
+                break  # it has been cut short since it was listed
             data, base = self._tail + fetched, self.offset - len(self._tail)
             self.offset += len(fetched)
             found = scan(data, lost=self._lost, final=final and self.offset >= size)
@@ -72,8 +73,16 @@ class Cursor:
                 self._lost = bool(found.damage) and found.damage[-1][1] == found.end
             yield data, found
             # After the yield, since decoding adds the payloads that hold no event.
-            for start, end in found.damage:
-                self._on_damage(self.file, base + start, base + end)
+            for start, end in sorted(found.damage):
+                start = held.pop() if held and not start else base + start
+                if end == found.end and self._lost and self.offset < size:
+                    held.append(start)  # it may go on in the next buffer
+                else:
+                    self._on_damage(self.file, start, base + end)
+            if held and not self._lost:
+                self._on_damage(self.file, held.pop(), base)
+        if held:
+            self._on_damage(self.file, held.pop(), self.offset - len(self._tail))
 
     def _fetch(self, end: int) -> bytes:
         store, path = self.file.store, self.file.path
@@ -91,9 +100,12 @@ class Cursor:
                 size, before, changed = store.stat(path).size, size, time.monotonic()
                 if size == before:
                     try:
-                        store.seal(path)
+                        sealed = store.seal(path)
                     except OSError as error:
                         raise HeldOpenError(self.file, self.offset, size, f": {error}") from error
+                    if max(sealed, self.offset) < size:  # see HdfsSink
+                        self._on_damage(self.file, max(sealed, self.offset), size)
+                        return store.read(path, self.offset, end)
                     if (data := store.read(path, self.offset, end)) or size <= self.offset:
                         return data
         raise HeldOpenError(self.file, self.offset, size)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from bigdl_tb.format.framing import Scan
-from bigdl_tb.format.names import is_event_file, is_ours, write_order
+from bigdl_tb.format.names import is_compacted, is_event_file, is_ours, write_order
 from bigdl_tb.reader.cursor import Cursor, HeldOpenError
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import Entry
@@ -38,18 +38,25 @@ class RunFiles:
 
 
 def event_files(entries: Iterable[Entry]) -> list[Entry]:
+    """Those that stand, oldest first."""
     found = [entry for entry in entries if not entry.is_dir and is_event_file(entry.name)]
+    if merged := max((entry.name for entry in found if is_compacted(entry.name)), default=""):
+        found = [entry for entry in found if entry.name >= merged or not is_ours(entry.name)]
     return sorted(found, key=lambda entry: write_order(entry.name))
 
 
-def find_runs(top: Location) -> list[RunFiles]:
-    """The runs at or below `top`, by name. A single file is a run too, whatever its name."""
+def entry_at(top: Location) -> Entry:
     try:
-        entry = top.store.stat(top.path)
+        return top.store.stat(top.path)
     except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(f"{top} does not exist") from None
     except OSError as error:
         raise _unreadable(top, error) from error
+
+
+def find_runs(top: Location) -> list[RunFiles]:
+    """The runs at or below `top`, by name. A single file is a run too, whatever its name."""
+    entry = entry_at(top)
     if not entry.is_dir:
         return [RunFiles(".", top.parent, [entry])]
     try:

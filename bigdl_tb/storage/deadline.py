@@ -1,6 +1,7 @@
 """Deadlines for calls that can block for ever, deaf to timeouts and signals."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,12 +16,15 @@ class Caller:
     """Runs each call on a daemon thread, and abandons the thread at the deadline.
 
     The deadline doubles with each miss, so that a slow store gets through in the end and a
-    frozen one costs few threads.
+    frozen one costs few threads. With `least_seconds`, it follows the time that calls have taken.
     """
 
-    def __init__(self, explain: Callable[[BaseException], OSError]) -> None:
+    def __init__(
+        self, explain: Callable[[BaseException], OSError], least_seconds: float | None = None
+    ) -> None:
         self._explain = explain
-        self._seconds = CALL_SECONDS
+        self._least_seconds = least_seconds
+        self._seconds = least_seconds or CALL_SECONDS
 
     def call(self, work: Callable[[threading.Event], T], size: int = 0) -> T:
         """`work` is given an event that is set once nobody waits for it."""
@@ -35,6 +39,7 @@ class Caller:
                 outcome[:] = None, self._explain(error)
 
         seconds = self._seconds + size / _SLOWEST_BYTES_PER_SECOND
+        started = time.monotonic()
         thread = threading.Thread(target=attempt, name="bigdl_tb.storage", daemon=True)
         try:
             thread.start()
@@ -46,7 +51,11 @@ class Caller:
         if not outcome:
             self._seconds = min(2 * self._seconds, _MAX_CALL_SECONDS)
             raise TimeoutError(f"storage gave no answer in {seconds:.0f} s")
-        self._seconds = CALL_SECONDS
+        if self._least_seconds:
+            usual = max(self._seconds / 2, 4 * (time.monotonic() - started))
+            self._seconds = max(self._least_seconds, min(usual, CALL_SECONDS))
+        else:
+            self._seconds = CALL_SECONDS
         result: T = outcome[0]
         if outcome[1] is not None:
             raise outcome.pop()

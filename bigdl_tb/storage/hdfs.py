@@ -19,6 +19,8 @@ from bigdl_tb.storage.store import LOG_BLOCK_BYTES, AppendRefusedError, Chunks, 
 
 T = TypeVar("T")
 
+# An append that meets a stale replica hangs, and its file is at risk until it has been replaced.
+_APPEND_SECONDS = 0.5
 _DEFAULTS = {
     # Otherwise one dead DataNode of three fails every append.
     "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",
@@ -34,6 +36,7 @@ class HdfsStore(Store):
         self._url = url
         self._settings = _DEFAULTS | {key: str(value) for key, value in settings.items()}
         self._caller = Caller(explain)
+        self._append_caller = Caller(explain, _APPEND_SECONDS)
         self._client: Client | None = None
         self._erasure_coded: set[str] = set()  # folders
 
@@ -68,7 +71,9 @@ class HdfsStore(Store):
     def append(self, path: str, data: bytes) -> None:
         if posixpath.dirname(path) in self._erasure_coded:
             raise AppendRefusedError("each append to an erasure-coded file takes new blocks")
-        self._call(lambda client, late: _fill(client.append(path), [data], late, True), len(data))
+        self._append_caller.call(
+            lambda late: _fill(self._connected().append(path), [data], late, True), len(data)
+        )
 
     def seal(self, path: str) -> int:
         # Recovery waits for a DataNode's heartbeat, and asking too often can restart it.
@@ -100,11 +105,11 @@ class HdfsStore(Store):
         self._call(lambda client, _: client.delete(path))
 
     def _call(self, work: Callable[[Client, threading.Event], T], size: int = 0) -> T:
-        def with_client(late: threading.Event) -> T:
-            client = self._client = self._client or Client(self._url, self._settings)
-            return work(client, late)
+        return self._caller.call(lambda late: work(self._connected(), late), size)
 
-        return self._caller.call(with_client, size)
+    def _connected(self) -> Client:
+        client = self._client = self._client or Client(self._url, self._settings)
+        return client
 
 
 def _entry(status: FileStatus) -> Entry:

@@ -9,6 +9,8 @@ Chunks = Sequence[bytes | memoryview]
 
 # An open HDFS file reserves a block of quota for each replica; smaller blocks slow fast writers.
 LOG_BLOCK_BYTES = 32 << 20
+# What one process that follows logs may ask of a store that others share.
+MAX_CALLS_PER_SECOND = 200
 
 
 class Entry(NamedTuple):

@@ -1,18 +1,14 @@
 """Batches of records into a folder's event files, each byte exactly once."""
 
 import warnings
-from collections import deque
 
 from bigdl_tb.format.events import file_header
 from bigdl_tb.format.framing import whole_records_end
 from bigdl_tb.format.names import next_name
 from bigdl_tb.storage.location import Location
-from bigdl_tb.storage.store import LOG_BLOCK_BYTES, AppendRefusedError
-from bigdl_tb.writer.pacing import Pacing
+from bigdl_tb.storage.store import AppendRefusedError
 
 _TRIES_PER_FILE = 4
-# Bytes that were taken back belong at their old offsets, where a reader may have seen them.
-_TRIES_TO_PUT_BACK = 60
 
 
 class Sink:
@@ -20,10 +16,6 @@ class Sink:
 
     A failed write may have stored any part of its bytes. So the next try first seals the file and
     reads its length, and sends only what is missing.
-
-    On HDFS, sealing can also undo earlier writes: hdfs-native appends without a new generation
-    stamp, so a replica that missed an append passes for sound, and recovery may cut the file back
-    to it. The last block is remembered, to be put back at the same offsets.
     """
 
     def __init__(self, folder: Location, suffix: str = "") -> None:
@@ -35,16 +27,11 @@ class Sink:
         self._header = b""  # what precedes the batch in a new file
         self._records = b""
         self._failures = 0
-        self._tries = _TRIES_PER_FILE
         self._needs_new_file = True
-        self._pacing = Pacing() if folder.store.has_leases else None
-        self._stored: deque[tuple[bytes, bytes]] = deque()  # the file's last (header, records)
-        self._stored_bytes = 0
 
     def write(self, records: bytes) -> None:
         """After an OSError, call `retry` until it returns."""
         self._header, self._records, self._failures = b"", records, 0
-        self._tries = _TRIES_PER_FILE
         self._needs_new_file |= self.segmented
         self.retry()
 
@@ -60,26 +47,7 @@ class Sink:
             self._failures += 1
             raise
         self._length += len(self._header) + len(self._records)
-        if self._folder.store.has_leases:
-            self._remember()
         self._header = self._records = b""
-
-    def _remember(self) -> None:
-        self._stored.append((self._header, self._records))
-        self._stored_bytes += len(self._records)
-        while self._stored_bytes - len(self._stored[0][1]) >= LOG_BLOCK_BYTES:
-            self._stored_bytes -= len(self._stored.popleft()[1])
-
-    def _take_back(self, length: int) -> None:
-        """Join to the present batch the stored ones that a file of this length has lost."""
-        batches = [self._records]
-        while self._stored and length < self._length:
-            self._header, records = self._stored.pop()
-            batches.append(records)
-            self._stored_bytes -= len(records)
-            self._length -= len(self._header) + len(records)
-            self._tries = self._failures + _TRIES_TO_PUT_BACK
-        self._records = b"".join(reversed(batches))
 
     def _send(self) -> None:
         landed = self._find_landed() if self._failures and not self._needs_new_file else None
@@ -90,27 +58,20 @@ class Sink:
         data = self._header + self._records
         if landed is None and self._header:
             self.file.store.create(self.file.path, data)
-            if self._pacing:
-                self._pacing.created()
         elif rest := data[landed:]:
-            if self._pacing:
-                self._pacing.before_append(len(rest))
             self.file.store.append(self.file.path, rest)
-            if self._pacing:
-                self._pacing.appended()
 
     def _find_landed(self) -> int | None:
         """How much of the batch is in the file; None if there is no file. May give the file up."""
         assert self.file
         try:
-            length = self.file.store.seal(self.file.path)
+            landed = self.file.store.seal(self.file.path) - self._length
         except FileNotFoundError:
             # Never made: use the same name, in case that try still arrives. Or deleted.
             self._needs_new_file = not self._header
             return None
-        self._take_back(length)
-        landed, size = length - self._length, len(self._header) + len(self._records)
-        if not 0 <= landed <= size:  # storage or another program has changed the file
+        size = len(self._header) + len(self._records)
+        if not 0 <= landed <= size:  # another program has changed the file
             self._needs_new_file = True
             if landed < 0:
                 text = f"{self.file} has lost {-landed:,} bytes that had been stored"
@@ -126,7 +87,7 @@ class Sink:
 
     def _is_stuck(self) -> bool:
         # A new file that fails too shows that the fault is not the file's: stay with it.
-        return self._failures >= self._tries and not self._header
+        return self._failures >= _TRIES_PER_FILE and not self._header
 
     def _name_new_file(self) -> None:
         if self.file and self.segmented:
@@ -135,5 +96,3 @@ class Sink:
             earlier = [entry.name for entry in self._folder.entries()]
         self.file = self._folder / next_name(earlier, self._suffix)
         self._length, self._header, self._needs_new_file = 0, file_header(), False
-        self._stored.clear()
-        self._stored_bytes = 0

@@ -8,6 +8,7 @@ from hdfs_native import Client
 
 import bigdl_tb as tb
 from bigdl_tb.storage import deadline
+from bigdl_tb.storage.location import locate
 from tests.support import eventually, scalar_event
 
 
@@ -70,17 +71,33 @@ def test_the_namenode_restarts(place, hdfs):
         hdfs.restart_namenode()
 
 
-def test_a_datanode_is_killed(place, hdfs):
+def test_a_datanode_is_killed_and_comes_back_with_a_stale_replica(place, hdfs, monkeypatch):
+    def declared_dead():
+        return hdfs.jmx("Hadoop:service=NameNode,name=FSNamesystemState")[0]["NumDeadDataNodes"]
+
+    def log(summary, step):
+        summary.add_scalar("Loss", 1, step)
+        summary.flush()
+
+    monkeypatch.setattr(deadline, "CALL_SECONDS", 3.0)
+    other = place.uri + "-other"
+    quiet, new = (tb.TrainSummary(other, name, timeout_millis=120_000) for name in ("quiet", "new"))
     try:
-        with busy_writer(place) as goes_on:
-            hdfs.kill_datanode(1)
-            goes_on()
-            with tb.TrainSummary(place.uri + "-new", "app") as new:
-                new.add_scalar("Loss", 1, 7)
-            assert [row[0] for row in new.read_scalar("Loss")] == [7]
+        with quiet, new:
+            log(quiet, 0)
+            with busy_writer(place):
+                hdfs.kill_datanode(1)
+                log(new, 7)  # while the NameNode still offers the dead node
+            eventually(declared_dead)
+            log(quiet, 1)  # passes the node by, with no error
             hdfs.start_datanode(1)
+            log(quiet, 2)  # meets its short replica, to which recovery cuts the file
     finally:
         hdfs.start_datanode(1)
+    assert [row[0] for row in quiet.read_scalar("Loss")] == [0, 1, 2]
+    assert [row[0] for row in new.read_scalar("Loss")] == [7]
+    # In one file, so that a reader that follows it sees nothing twice.
+    assert len(locate(f"{other}/quiet/train").entries()) == 1
 
 
 def test_a_frozen_namenode(place, hdfs, monkeypatch):
@@ -119,7 +136,7 @@ def test_a_space_quota(place, hdfs):
 
 def test_a_quota_of_names(place, hdfs):
     path, client = place.location.path, Client(hdfs.uri)
-    client.mkdirs(f"{path}/other")
+    client.mkdirs(f"{path}/other", create_parent=True)
     hdfs.admin("-setQuota", "2", path)
     with pytest.warns(RuntimeWarning, match=f"{place.uri}: .*quota of files") as warned:
         writer = tb.EventWriter(place.uri)
@@ -132,7 +149,7 @@ def test_a_quota_of_names(place, hdfs):
 
 def test_permission_denied(place, hdfs, monkeypatch):
     path, owner = place.location.path, Client(hdfs.uri)
-    owner.mkdirs(path, 0o700)
+    owner.mkdirs(path, 0o700, create_parent=True)
     monkeypatch.setenv("HADOOP_USER_NAME", "guest")
     options = {"dfs.client.context": "guest"}  # other options give a new client
     with pytest.raises(PermissionError, match=f"{place.uri}: .*denied.*guest") as failure:

@@ -10,11 +10,14 @@ import bigdl_tb as tb
 from bigdl_tb.storage import location
 from bigdl_tb.storage.local import LocalStore
 from bigdl_tb.storage.store import AppendRefusedError
-from bigdl_tb.writer import pacing
+from bigdl_tb.writer import hdfs_sink, pacing
+from bigdl_tb.writer.hdfs_sink import HdfsSink
 from bigdl_tb.writer.sink import Sink
 from tests.support import framed, run_python, scalar_event, stored_scalars
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+BLOCK = 200
 
 
 class FailingStore(LocalStore):
@@ -22,10 +25,10 @@ class FailingStore(LocalStore):
 
     def __init__(self, chance, kind):
         self.chance, self.kind = chance, kind
+        self.floor = 0
         self.rate = chance.choice([0.2, 0.5, 0.8])
         self.appends_left = chance.randrange(6) if kind == "refuses append" else 10**9
-        self.has_leases = kind == "recovery cuts back"
-        self.cut = None
+        self.has_leases = kind.startswith("recovery")
 
     def create(self, path, data):
         self._write(super().create, path, data)
@@ -36,10 +39,22 @@ class FailingStore(LocalStore):
             raise AppendRefusedError
         self._write(super().append, path, data)
 
+    def put(self, path, chunks):
+        self._maybe_fail()
+        super().put(path, chunks)
+        self._maybe_fail()
+
+    def put(self, path, chunks):
+        self._maybe_fail(self.rate)
+        super().put(path, chunks)
+        self._maybe_fail()
+
     def seal(self, path):
         self._maybe_fail()
         if self.has_leases and self.chance.random() < 0.2:
-            os.truncate(path, self.chance.randint(0, os.path.getsize(path)))
+            size = os.path.getsize(path)  # only the last block is ever cut
+            self.floor = max(self.floor, size - BLOCK) if self.kind.endswith("block") else 0
+            os.truncate(path, self.chance.randint(min(self.floor, size), size))
         return super().seal(path)
 
     def list(self, folder):
@@ -70,13 +85,19 @@ def steps_in(folder):
     return [step for step, _ in stored_scalars(folder, "Loss")]
 
 
-@pytest.mark.parametrize("kind", ["appends", "refuses append", "recovery cuts back"])
+@pytest.mark.parametrize(
+    "kind", ["appends", "refuses append", "recovery cuts the file", "recovery cuts a block"]
+)
 def test_any_pattern_of_failures_stores_each_event_once_in_order(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(pacing, "_NEW_FILE_SECONDS", 0)
+    monkeypatch.setattr(hdfs_sink, "LOG_BLOCK_BYTES", 500)
+    if kind.endswith("block"):
+        monkeypatch.setattr("bigdl_tb.writer.sink.LOG_BLOCK_BYTES", BLOCK)
     for seed in range(100):
         chance, folder = random.Random(seed), tmp_path / str(seed)
         monkeypatch.setattr(location, "_LOCAL", FailingStore(chance, kind))
-        sink, count = Sink(location.locate(folder)), 0
+        make = HdfsSink if kind == "recovery cuts back" else Sink
+        sink, count = make(location.locate(folder)), 0
         for size in [chance.randint(0, 4) for _ in range(8)] + [1]:
             batch, count = records(range(count, count + size)), count + size
             for attempt in range(1000):
