@@ -38,7 +38,7 @@ class Histogram:
         values = values.ravel(order="K")
         counts = np.zeros(BUCKETS, np.int64)
         low, high, total, squares = np.inf, -np.inf, 0.0, 0.0
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             for start in range(0, len(values), _CHUNK):
                 chunk = values[start : start + _CHUNK]
                 wide = chunk.astype(np.float64, copy=False)

@@ -26,6 +26,7 @@ class Block:
     parts: int | None
     state: State = "open"
     records: int = 0
+    taken_for_killed: bool = False  # some point has left it out for that
     # While it is open: the lowest and highest step of each tag.
     spans: dict[str, list[int]] = field(default_factory=dict)
 
@@ -87,15 +88,18 @@ def choose(how: str, parts: list[Part], warn: Callable[[str, str], None]) -> lis
         if len(candidates) > 1:
             # An attempt that never ended, and has a successor, was killed.
             latest = max(candidate[0].block.attempt for candidate in candidates)
-            candidates = [c for c in candidates if c[0].block.attempt == latest or _ended(c)]
+            candidates = [c for c in candidates if c[0].block.attempt == latest or _survives(c)]
             _compare_attempts(how, candidates, warn)
         chosen.append(candidates[0] if len(candidates) == 1 else max(candidates, key=_rank))
     _look_for_renumbering(parts, warn)
     return chosen
 
 
-def _ended(attempt: list[Part]) -> bool:
-    return all(part.block.state != "open" for part in attempt)
+def _survives(attempt: list[Part]) -> bool:
+    still_open = [part.block for part in attempt if part.block.state == "open"]
+    for block in still_open:
+        block.taken_for_killed = True
+    return not still_open
 
 
 def _whole(attempt: list[Part]) -> bool:

@@ -37,9 +37,6 @@ class Progress:
         for tag, step, *_ in record.values:
             slot.steps[tag] = max(step, slot.steps.get(tag, step))
 
-    def is_latest(self, block: Block) -> bool:
-        return block.slot in self._slots and self._slots[block.slot].attempt == block.attempt
-
     def all_passed(self, tag: str, step: int, parts: list[Part], stage: Stage | None) -> bool:
         needed = max(part.block.parts or 0 for part in parts)
         if not needed or len(self._slots) < needed:

@@ -12,7 +12,7 @@ from bigdl_tb.run import reducer as limits
 from bigdl_tb.run.combine import Point
 from bigdl_tb.run.executor_logs import ExecutorLogs
 from bigdl_tb.run.reducer import Reducer
-from bigdl_tb.run.series import Span
+from bigdl_tb.run.series import Span, Warned
 from bigdl_tb.storage.location import Location
 
 # By tag and step. None takes a point away.
@@ -27,15 +27,20 @@ class _Row(NamedTuple):
 
 
 def recompute(
-    open_logs: Callable[[], ExecutorLogs], run_id: str, steps: Span, warn: Callable[[str], None]
+    open_logs: Callable[[], ExecutorLogs],
+    run_id: str,
+    steps: Span,
+    warn: Callable[[str], None],
+    warned: Warned | None = None,
 ) -> Iterator[tuple[str, str, int, Point | None]]:
     """Each summary, tag and step that the run's workers logged, with its point.
 
     Memory is bounded: what does not fit is left to another pass over the logs.
     """
     first, last = steps
+    warned = set() if warned is None else warned
     while first <= last:
-        reducer = Reducer(warn, (first, last))
+        reducer = Reducer(warn, (first, last), warned)
         for count, (_, record) in enumerate(open_logs().poll(everything=True)):
             if record.run == run_id:
                 reducer.add(record)
@@ -58,7 +63,8 @@ def rewrite(folder: Location, changes: Changes) -> int | None:
     run = RunFiles.of(folder)
     kept: list[_Row] = []
     replaced: list[_Row] = []
-    for value in values_of(run, from_step=min(step for _, step in changes)):
+    takes_away = any(point is None for point in changes.values())
+    for value in values_of(run, from_step=None if takes_away else min(s for _, s in changes)):
         row = _Row(value.step, value.tag, value.proto.SerializeToString(), value.wall_time)
         (replaced if (value.tag, value.step) in changes else kept).append(row)
     right = [_Row(p.step, p.tag, p.encode(), p.wall_time) for p in changes.values() if p]
@@ -66,6 +72,13 @@ def rewrite(folder: Location, changes: Changes) -> int | None:
     if before == after:
         return None
     start = min(step for step, _, _ in (before - after) + (after - before))
+    # TensorBoard's Rust loader drops a point only when its tag is logged at or before its step.
+    gone = {row[:2] for row in replaced} - {row[:2] for row in right}
+    first_gone = {tag: step for step, tag in sorted(gone, reverse=True)}
+    leading = sorted(
+        row[:2] for row in kept + right if row.step < first_gone.get(row.tag, row.step)
+    )
+    start = min([start, *{tag: step for step, tag in leading}.values()])
     rows = sorted((row for row in kept + right if row.step >= start), key=lambda row: row.step)
     events = b"".join(value_event(row.value, row.step, row.wall_time) for row in rows)
     file = folder / next_name(entry.name for entry in run.files)

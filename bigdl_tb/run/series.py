@@ -11,6 +11,7 @@ from bigdl_tb.run.combine import Part, Point, Stage, choose, reduce_parts
 from bigdl_tb.run.progress import Progress
 
 Span = tuple[int, int]  # the first and last step
+Warned = set[tuple[str, str, str]]  # summary, tag and kind of warning
 
 
 @dataclass(slots=True)
@@ -24,7 +25,9 @@ class _Cell:
 class Series:
     """Written steps are remembered for a while, since most late values change nothing."""
 
-    def __init__(self, summary: str, tag: str, how: str, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, summary: str, tag: str, how: str, warn: Callable[[str], None], warned: Warned
+    ) -> None:
         self.summary, self.tag, self.how = summary, tag, how
         self.pending: dict[int, _Cell] = {}
         self.pending_cost = self.remembered_cost = 0
@@ -37,7 +40,7 @@ class Series:
         self._last_forgotten: int | None = None
         self._slots = 0
         self._warn = warn
-        self._warned: set[str] = set()
+        self._warned = warned
 
     def add(self, step: int, part: Part) -> None:
         cost = 1 + (3 + len(part.value.buckets) // 16 if isinstance(part.value, Histogram) else 0)
@@ -93,10 +96,10 @@ class Series:
             if point := self._point(step, self.pending[step]):
                 self.pending[step].written = point.encode()
                 points.append(point)
-                if point.slots < self._slots:
+                if point.slots < self._slots and not force:
                     text = f"it has {point.slots} slots, and the point before had {self._slots}"
                     self.warn_once(step, "fewer slots", text)
-                self._slots = point.slots
+                self._slots = 0 if force else point.slots  # forced points lack slots anyway
         for step in steps:
             if force or (points and step <= points[-1].step):
                 cell = self.pending.pop(step)
@@ -134,8 +137,8 @@ class Series:
                     self._mark_stale(step, step)
 
     def warn_once(self, step: int, kind: str, text: str) -> None:
-        if kind not in self._warned:
-            self._warned.add(kind)
+        if (self.summary, self.tag, kind) not in self._warned:
+            self._warned.add((self.summary, self.tag, kind))
             self._warn(f"{self.summary} tag {self.tag!r} at step {step}: {text}")
 
     def _remember(self, step: int, cell: _Cell) -> None:

@@ -1,0 +1,126 @@
+"""Jobs as the driver may come to see them, with the points that NumPy gives for their data."""
+
+import itertools
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from bigdl_tb.format.histogram import Histogram
+from bigdl_tb.format.records import Record
+
+TAGS = ("mean", "sum", "min", "max", "histogram")  # each is named after its reduce
+BEFORE = ("failed", "killed", "outranked", "closed", "copy")
+AFTER = ("failed", "killed copy", "closed", "copy", "shorter")
+
+
+def record(share, attempt, values, state="ok", run="run", **fields):
+    """`values` are rows of tag, step, value and weight."""
+    grouped = defaultdict(list)
+    for tag, step, value, weight in values:
+        grouped[tag, step] += [(value, weight)] if weight else []
+    partials = [
+        (tag, step, tag, *_partial(tag, rows), 1.0) for (tag, step), rows in grouped.items()
+    ]
+    fields = {"block": f"{share} {attempt}", "summary": "train", **fields}
+    times = {"attempt": (0.0, attempt), "started": 1.0, "time": 1.0}
+    return Record(run=run, share=share, state=state, values=partials, **times, **fields)
+
+
+def _partial(how, rows):
+    if not rows:
+        return 0, 0.0, None
+    values, weights = np.array(rows, float).T
+    if how == "histogram":
+        return len(rows), float(len(rows)), Histogram.of(values)
+    value = values @ weights if how == "mean" else getattr(np, how)(values)
+    return len(rows), float(weights.sum()), float(value)
+
+
+def history(random, run="run"):
+    """Records in some order of arrival, and the right points by summary, tag and step."""
+    slots = random.sample(list(itertools.product([None, "b"], [0, 1, "x"])), random.randint(1, 4))
+    tags = random.sample(TAGS, random.randint(1, 3))
+    steps = sorted(random.sample(range(-3, 12), random.randint(1, 8)))
+    cut = random.randint(0, len(steps))
+    jobs = random.choice([[[step] for step in steps], [steps[:cut], steps[cut:]]])
+    usual_parts = random.choice([None, len(slots)])
+    attempts, truth, blocks = itertools.count(), defaultdict(list), []
+    for number, job in enumerate(jobs):
+        summary = random.choice(["train", "train", "validation"])
+        for dataset, share in slots:
+            rows = [
+                (tag, step, *_sample(random, tag))
+                for step in job
+                for tag in tags
+                for _ in range(random.randint(0, 3))
+            ]
+            for tag, step, value, weight in rows:
+                truth[summary, tag, step] += [(value, weight)] if weight else []
+            fates = random.choices(BEFORE, k=random.randint(0, 2))
+            later = sorted(random.choices(AFTER, k=random.randint(0, 2)), key=AFTER.index)
+            for fate in [*fates, "copy", *later]:
+                fields = {"run": run, "summary": summary, "dataset": dataset}
+                fields["parts"] = random.choice([usual_parts] * 3 + [None, len(slots)])
+                # Only a recomputation, which ran to its end, moves to a later stage.
+                fields["stage"] = 2 * number + (fate == "shorter")
+                blocks += _attempt(random, fate, share, next(attempts), rows, fields)
+    if random.random() < 0.5:
+        random.shuffle(blocks)
+    records, window = [], random.choice([1, 3, len(blocks)])
+    while blocks:
+        index = random.randrange(min(window, len(blocks)))
+        records.append(blocks[index].pop(0))
+        if not blocks[index]:
+            del blocks[index]
+    return records, {key: _expected(key[1], rows) for key, rows in truth.items() if rows}
+
+
+def _sample(random, tag):
+    weight = 1 if tag == "histogram" else random.choice([0, 0.5, 1, 7])
+    return random.randint(-40, 40) / 4 if weight else math.nan, weight
+
+
+def _attempt(random, fate, share, attempt, rows, fields):
+    """Each block's records. Values that must not count are far off."""
+    if fate in ("killed copy", "closed", "shorter"):
+        rows = rows[: random.randint(0, len(rows))]
+    if fate in ("failed", "killed", "outranked", "closed"):
+        rows = [(tag, step, value + 1000, weight) for tag, step, value, weight in rows]
+    if fate in ("failed", "killed"):
+        rows = rows * 2
+    ends = {"failed": "failed", "closed": "closed", "killed": "open", "killed copy": "open"}
+    blocks = []
+    for number, logged in enumerate([rows] if fate in ends else _split(random, rows, 2)):
+        pieces = _split(random, logged, 4)
+        states = ["open"] * (len(pieces) - 1) + [ends.get(fate, "ok")]
+        blocks.append(
+            [
+                record(
+                    share, attempt, piece, state, serial=n, block=f"{attempt}.{number}", **fields
+                )
+                for n, (piece, state) in enumerate(zip(pieces, states, strict=True))
+            ]
+        )
+    return blocks
+
+
+def _split(random, rows, most):
+    cuts = sorted(random.randint(0, len(rows)) for _ in range(random.randrange(most)))
+    return [rows[a:b] for a, b in itertools.pairwise([0, *cuts, len(rows)])]
+
+
+def _expected(how, rows):
+    values, weights = np.array(rows, float).T
+    if how == "histogram":
+        return len(values), values.min(), values.max(), values.sum(), values @ values
+    value = np.average(values, weights=weights) if how == "mean" else getattr(np, how)(values)
+    return float(np.float32(value))
+
+
+def shown(value):
+    """A `Summary.Value` in the form of the expected points. Quarters add up exactly."""
+    if value.HasField("histo"):
+        stored = value.histo
+        return sum(stored.bucket), stored.min, stored.max, stored.sum, stored.sum_squares
+    return value.simple_value
