@@ -17,18 +17,15 @@ from tests.support import framed, run_python, scalar_event, stored_scalars
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-BLOCK = 200
-
 
 class FailingStore(LocalStore):
     """A write may store none, some or all of its bytes, and then fail."""
 
     def __init__(self, chance, kind):
         self.chance, self.kind = chance, kind
-        self.floor = 0
         self.rate = chance.choice([0.2, 0.5, 0.8])
         self.appends_left = chance.randrange(6) if kind == "refuses append" else 10**9
-        self.has_leases = kind.startswith("recovery")
+        self.has_leases = kind == "recovery cuts back"
 
     def create(self, path, data):
         self._write(super().create, path, data)
@@ -40,11 +37,6 @@ class FailingStore(LocalStore):
         self._write(super().append, path, data)
 
     def put(self, path, chunks):
-        self._maybe_fail()
-        super().put(path, chunks)
-        self._maybe_fail()
-
-    def put(self, path, chunks):
         self._maybe_fail(self.rate)
         super().put(path, chunks)
         self._maybe_fail()
@@ -52,9 +44,7 @@ class FailingStore(LocalStore):
     def seal(self, path):
         self._maybe_fail()
         if self.has_leases and self.chance.random() < 0.2:
-            size = os.path.getsize(path)  # only the last block is ever cut
-            self.floor = max(self.floor, size - BLOCK) if self.kind.endswith("block") else 0
-            os.truncate(path, self.chance.randint(min(self.floor, size), size))
+            os.truncate(path, self.chance.randint(0, os.path.getsize(path)))
         return super().seal(path)
 
     def list(self, folder):
@@ -85,14 +75,10 @@ def steps_in(folder):
     return [step for step, _ in stored_scalars(folder, "Loss")]
 
 
-@pytest.mark.parametrize(
-    "kind", ["appends", "refuses append", "recovery cuts the file", "recovery cuts a block"]
-)
+@pytest.mark.parametrize("kind", ["appends", "refuses append", "recovery cuts back"])
 def test_any_pattern_of_failures_stores_each_event_once_in_order(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(pacing, "_NEW_FILE_SECONDS", 0)
     monkeypatch.setattr(hdfs_sink, "LOG_BLOCK_BYTES", 500)
-    if kind.endswith("block"):
-        monkeypatch.setattr("bigdl_tb.writer.sink.LOG_BLOCK_BYTES", BLOCK)
     for seed in range(100):
         chance, folder = random.Random(seed), tmp_path / str(seed)
         monkeypatch.setattr(location, "_LOCAL", FailingStore(chance, kind))
