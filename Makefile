@@ -4,6 +4,9 @@ ARGS ?=
 
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
+# torch is large, so it has an environment of its own.
+TORCH_ENV := build/torch
+TORCH_PY := "$(CURDIR)/$(TORCH_ENV)/bin/python"
 PY := "$(BIN)/python"
 # The demo ends before the JVM's optimising compiler would repay its work.
 DEMO_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dlog4j2.configurationFile=conf/log4j2.properties
@@ -15,7 +18,7 @@ export SPARK_LOCAL_IP ?= 127.0.0.1
 # Another Spark on this machine would not match the pyspark in the virtual environment.
 unexport SPARK_HOME PYSPARK_DRIVER_PYTHON
 
-.PHONY: help demo test chaos lint bench hdfs-start hdfs-stop need-java need-maven
+.PHONY: help demo test chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s%s\n", $$1, $$2}' Makefile
@@ -39,8 +42,12 @@ lint: $(VENV)/.installed-test ## Check style and types
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 
-bench: need-java need-maven $(VENV)/.installed-test ## Run the benchmarks; ARGS go to them
-	$(PY) -m benchmarks $(ARGS)
+fuzz: $(VENV)/.installed-test ## Fuzz the parsers for ten minutes; ARGS go to libFuzzer
+	$(PY) -m pip install --quiet atheris
+	$(PY) -m tests.format.fuzz -max_total_time=600 -max_len=2000 -artifact_prefix=build/ $(ARGS)
+
+bench: need-java need-maven $(TORCH_ENV)/.installed ## Run the benchmarks; ARGS go to them
+	PYSPARK_PYTHON=$(TORCH_PY) $(TORCH_PY) -m benchmarks $(ARGS)
 
 hdfs-start: need-java need-maven $(VENV)/.installed-test ## Start HDFS on loopback, and print its URI
 	@$(PY) -m tests.cluster.hdfs start
@@ -60,4 +67,16 @@ $(VENV)/bin/uv:
 $(VENV)/.installed-%: setup.cfg | $(VENV)/bin/uv
 	"$(BIN)/uv" pip install --quiet --python $(PY) --editable '.[$*]' \
 		|| $(PY) -m pip install --quiet --editable '.[$*]'
+	@touch $@
+
+# conda-forge has a CPU build of torch. Without micromamba, pip's is used: some GB on Linux.
+$(TORCH_ENV)/bin/python:
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(TORCH_ENV)" --channel conda-forge \
+			python=3.11 pip pytorch-cpu; \
+	else $(PYTHON) -m venv $(TORCH_ENV); fi
+
+$(TORCH_ENV)/.installed: setup.cfg | $(TORCH_ENV)/bin/python $(VENV)/bin/uv
+	"$(BIN)/uv" pip install --quiet --python $(TORCH_PY) --editable '.[test]' torch torch-tb-profiler \
+		|| $(TORCH_PY) -m pip install --quiet --editable '.[test]' torch torch-tb-profiler
 	@touch $@

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorboardX
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from torch.utils.tensorboard import SummaryWriter as TorchWriter
 
 import bigdl_tb
 from benchmarks.report import medians, ratio, show
@@ -28,6 +30,7 @@ class TensorBoardWriter(EventFileWriter):
 
 PEERS: dict[str, Callable[[str], Any]] = {
     "tensorboardX": partial(tensorboardX.SummaryWriter, max_queue=PEER_QUEUE),
+    "torch": partial(TorchWriter, max_queue=PEER_QUEUE),
     "TensorBoard's EventFileWriter": partial(TensorBoardWriter, max_queue_size=PEER_QUEUE),
 }
 
@@ -49,15 +52,26 @@ def scalar_rate(
         return events / (time.perf_counter() - started)
 
 
+def series_rate(services: Services) -> float:
+    steps, values = np.arange(OUR_EVENTS), np.random.default_rng(0).random(OUR_EVENTS)
+    with services.folder() as folder:
+        started = time.perf_counter()
+        with ours(folder) as summary:
+            summary.add_series("Loss", values, steps)
+        return OUR_EVENTS / (time.perf_counter() - started)
+
+
 def run(services: Services) -> None:
     works = {
         name: partial(scalar_rate, services, make, PEER_EVENTS) for name, make in PEERS.items()
     }
     works["bigdl_tb"] = partial(scalar_rate, services, ours, OUR_EVENTS)
     works["bigdl_tb on HDFS"] = partial(scalar_rate, services, ours, OUR_EVENTS, on_hdfs=True)
+    works["bigdl_tb, add_series"] = partial(series_rate, services)
     rates = medians(works)
     for name, rate in rates.items():
-        show(f"add_scalar, {name}", rate, "/s")
+        show(f"scalars, {name}", rate, "/s")
     best = max(rates[name] for name in PEERS)
     ratio("add_scalar, to the best peer", rates["bigdl_tb"] / best, least=15)
+    ratio("add_series, to the best peer", rates["bigdl_tb, add_series"] / best, least=200)
     ratio("add_scalar on HDFS, to local", rates["bigdl_tb on HDFS"] / rates["bigdl_tb"], least=0.7)

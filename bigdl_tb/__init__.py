@@ -21,7 +21,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bigdl_tb.errors import CorruptLogWarning as CorruptLogWarning
     from bigdl_tb.errors import WriteError as WriteError
+    from bigdl_tb.reader.follow import follow as follow
+    from bigdl_tb.reader.tables import read_histograms as read_histograms
+    from bigdl_tb.reader.tables import read_hparams as read_hparams
+    from bigdl_tb.reader.tables import read_images as read_images
     from bigdl_tb.reader.tables import read_scalars as read_scalars
+    from bigdl_tb.reader.tables import read_text as read_text
     from bigdl_tb.run.run import Run as Run
     from bigdl_tb.writer.event_writer import EventWriter as EventWriter
     from bigdl_tb.writer.summaries import TrainSummary as TrainSummary
@@ -37,7 +42,8 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "errors": "CorruptLogWarning WriteError",
-    "reader.tables": "read_scalars",
+    "reader.follow": "follow",
+    "reader.tables": "read_histograms read_hparams read_images read_scalars read_text",
     "run.run": "Run",
     "writer.event_writer": "EventWriter",
     "writer.summaries": "TrainSummary ValidationSummary",

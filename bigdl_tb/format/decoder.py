@@ -72,7 +72,9 @@ class Decoder:
             fast = fast if len(kept) == len(matched) else fast.select(kept)
             if rows:
                 places = kept.searchsorted(order)
-                fast = Columns(*(np.insert(a, places, b) for a, b in zip(fast, scalars, strict=True)))
+                fast = Columns(
+                    *(np.insert(a, places, b) for a, b in zip(fast, scalars, strict=True))
+                )
                 kept = np.insert(kept, places, order)
             scalars, order = fast, kept
         for index, step in resumes:

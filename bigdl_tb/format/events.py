@@ -2,10 +2,13 @@
 
 import time
 
-from bigdl_tb.format.framing import frame
+import numpy as np
+
+from bigdl_tb.format.framing import Scan, frame
 from bigdl_tb.format.wire import double, nested, varint
 
 _FILE_VERSION, _SUMMARY, _SESSION_LOG = 3, 5, 7
+_VERSION = b"brain.Event:2"
 
 
 def _event(wall_time: float, step: int, field: int, content: bytes) -> bytes:
@@ -14,7 +17,14 @@ def _event(wall_time: float, step: int, field: int, content: bytes) -> bytes:
 
 
 def file_header() -> bytes:
-    return _event(time.time(), 0, _FILE_VERSION, b"brain.Event:2")
+    return _event(time.time(), 0, _FILE_VERSION, _VERSION)
+
+
+def header_indexes(data: bytes, found: Scan) -> list[int]:
+    """Which of the records are our files' first."""
+    ending = nested(_FILE_VERSION, _VERSION)
+    sized = np.flatnonzero(found.lengths == 9 + len(ending)).tolist()
+    return [index for index in sized if data.startswith(ending, found.starts[index] + 9)]
 
 
 def value_event(value: bytes, step: int, wall_time: float) -> bytes:

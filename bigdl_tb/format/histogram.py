@@ -80,7 +80,13 @@ class Histogram:
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "Histogram":
-        return cls(np.array(fields[0], np.int16), np.array(fields[1], np.int64), *fields[2:])
+        buckets, counts = np.array(fields[0], np.int16), np.array(fields[1], np.int64)
+        if buckets.ndim != 1 or buckets.shape != counts.shape:
+            raise ValueError("a histogram's buckets and counts differ in shape")
+        if (buckets.view(np.uint16) >= BUCKETS).any():
+            raise ValueError("a histogram has a bucket that does not exist")
+        low, high, total, squares = map(float, fields[2:6])
+        return cls(buckets, counts, low, high, total, squares, int(fields[6]))
 
     def to_value(self, tag: str) -> bytes:
         """A serialized `Summary.Value`."""

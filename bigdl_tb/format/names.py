@@ -6,6 +6,8 @@ import socket
 import time
 from collections.abc import Iterable
 
+COMPACTED = ".compacted"
+
 _PREFIX = "bigdl.tfevents."
 _ANY_BIGDL = re.compile(r"bigdl\.tfevents\.(\d{10})\.")
 _OURS = re.compile(r"bigdl\.tfevents\.(\d{10})\.(.+)\.(\d{6})\.\d+-[0-9a-f]{8}")
@@ -23,6 +25,12 @@ def is_event_file(name: str) -> bool:
 
 def is_ours(name: str) -> bool:
     return _OURS.match(name) is not None
+
+
+def is_compacted(name: str) -> bool:
+    """Such a file replaces those of ours that sort before it."""
+    ours = _OURS.match(name)
+    return ours is not None and name[ours.end() :] == COMPACTED
 
 
 def write_order(name: str) -> tuple[float, str]:

@@ -5,10 +5,12 @@ docs/formats.md describes the fields.
 """
 
 import json
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP, check_tag
 from bigdl_tb.format.events import value_event
 from bigdl_tb.format.framing import Scan
 from bigdl_tb.format.histogram import Histogram
@@ -22,6 +24,8 @@ State = Literal["open", "ok", "closed", "failed"]
 # tag, step, reduce, count of values, their weight, their reduction, wall time of the last
 Partial = tuple[str, int, str, int, float, Any, float]
 HISTOGRAM = "histogram"
+REDUCES = ("mean", "sum", "min", "max")
+SUMMARIES = ("train", "validation")
 
 _TAG = nested(1, PLUGIN_NAME.encode())
 _MARK = _TAG + b"\x4a"  # metadata straight after the tag: a value with no data
@@ -52,6 +56,16 @@ class Record:
 
 
 _FIELDS = [each.name for each in fields(Record)]
+_STATES = get_args(State)
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("run", "block"), str),
+    **dict.fromkeys(("started", "time"), float | int),
+    **dict.fromkeys(("serial", "retry"), int),
+    **dict.fromkeys(("dataset", "error"), str | None),
+    **dict.fromkeys(("parts", "stage", "partition"), int | None),
+    "share": int | str,
+    "health": dict,
+}
 
 
 def encode_record(record: Record) -> bytes:
@@ -66,7 +80,9 @@ def encode_record(record: Record) -> bytes:
 def record_payloads(data: bytes, found: Scan) -> Iterator[bytes]:
     """The payloads that hold a record, picked out without parsing the others."""
     long = found.lengths > _LEAST_BYTES
-    for start, length in zip(found.starts[long].tolist(), found.lengths[long].tolist(), strict=True):
+    for start, length in zip(
+        found.starts[long].tolist(), found.lengths[long].tolist(), strict=True
+    ):
         if data.find(_MARK, start, start + 40) >= 0:
             yield data[start : start + length]
 
@@ -78,11 +94,28 @@ def decode_record(payload: bytes) -> Record:
         if stored["version"] > VERSION:
             raise ValueError(f"it has format version {stored['version']}; upgrade bigdl_tb")
         record = Record(**{name: stored[name] for name in _FIELDS if name in stored})
-        record.attempt = (record.attempt[0], record.attempt[1])
-        record.values = [
-            (tag, step, how, count, weight, Histogram.from_json(x) if how == HISTOGRAM else x, time)
-            for tag, step, how, count, weight, x, time in record.values
-        ]
+        record.attempt = (float(record.attempt[0]), operator.index(record.attempt[1]))
+        record.values = [_partial(*value) for value in record.values]
+        if not all(isinstance(getattr(record, name), kind) for name, kind in _TYPES.items()):
+            raise TypeError("a field has the wrong type")
+        if record.summary not in SUMMARIES or record.state not in _STATES:
+            raise KeyError(record.summary, record.state)
     except (KeyError, IndexError, TypeError, OverflowError, RecursionError) as error:
         raise ValueError(f"it is malformed ({error!r})") from error
     return record
+
+
+def _partial(
+    tag: str, step: int, how: str, count: int, weight: float, x: Any, time: float
+) -> Partial:
+    whole = type(step) is type(count) is int and MIN_STEP <= step <= MAX_STEP
+    if (
+        not whole
+        or not tag
+        or (how not in REDUCES and how != HISTOGRAM)
+        or (count and not weight > 0)
+    ):
+        raise TypeError("a value has the wrong form")
+    if count:
+        x = Histogram.from_json(x) if how == HISTOGRAM else float(x)
+    return check_tag(tag), step, how, count, float(weight), x, float(time)

@@ -1,41 +1,99 @@
 """Logs as Arrow tables."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+from google.protobuf.message import DecodeError
 
+from bigdl_tb.errors import CorruptLogWarning
 from bigdl_tb.format.columns import Columns
-from bigdl_tb.reader.files import find_runs
+from bigdl_tb.format.decoder import Decoder, Value
+from bigdl_tb.reader import rows
+from bigdl_tb.reader.files import RunFiles, find_runs
 from bigdl_tb.reader.points import scalars_of
 from bigdl_tb.storage.location import Options, PathArg, locate
 
 Tags = str | Iterable[str] | None
 
-SCALARS = pa.schema(
-    [
-        ("run", pa.string()),
-        ("tag", pa.string()),
-        ("step", pa.int64()),
-        ("value", pa.float64()),
-        ("wall_time", pa.float64()),
-    ]
+
+def _schema(**fields: Any) -> pa.Schema:
+    return pa.schema(
+        {"run": "string", "tag": "string", "step": "int64", **fields, "wall_time": "float64"}
+    )
+
+
+class _Kind(NamedTuple):
+    plugin: str
+    schema: pa.Schema
+    rows: Callable[[Any], rows.Rows]
+
+
+SCALARS = _schema(value="float64")
+_HISTOGRAMS = _Kind(
+    "histograms",
+    _schema(
+        **dict.fromkeys(("limits", "counts"), pa.list_(pa.float64())),
+        **dict.fromkeys(("num", "min", "max", "sum", "sum_squares"), "float64"),
+        non_finite="int64",
+    ),
+    rows.histogram_rows,
+)
+_TEXT = _Kind("text", _schema(text="string"), rows.text_rows)
+_IMAGES = _Kind(
+    "images", _schema(index="int32", width="int64", height="int64", image="binary"), rows.image_rows
+)
+_HPARAMS = _Kind(
+    "hparams", _schema(name="string", value="string", number="float64"), rows.hparam_rows
 )
 
 
 def read_scalars(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
     """Every scalar in a file or a folder tree: `run, tag, step, value, wall_time`."""
     wanted = tag_set(tags)
-    batches = []
-    for run in find_runs(locate(path, storage_options)):
-        names, parts = scalars_of(run, wanted)
-        batches += [scalar_batch(run.name, names, part) for part in parts]
-    return pa.Table.from_batches(batches, SCALARS)
+    runs = find_runs(locate(path, storage_options))
+    return pa.Table.from_batches([b for run in runs for b in scalar_batches(run, wanted)], SCALARS)
 
 
-def scalar_batch(run: str, tags: list[str], columns: Columns) -> pa.RecordBatch:
-    runs = pa.repeat(pa.scalar(run, pa.string()), len(columns.step))
-    names = pa.array(tags, pa.string()).take(columns.code)
-    return pa.record_batch([runs, names, *columns[1:]], schema=SCALARS)
+def read_histograms(
+    path: PathArg, tags: Tags = None, *, storage_options: Options = None
+) -> pa.Table:
+    """Every histogram. `counts[i]` values lie above `limits[i - 1]`, and up to `limits[i]`."""
+    return _read(_HISTOGRAMS, path, tag_set(tags), storage_options)
+
+
+def read_text(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
+    """Every text: `run, tag, step, text, wall_time`, with a row for each cell of a table."""
+    return _read(_TEXT, path, tag_set(tags), storage_options)
+
+
+def read_images(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
+    """Every image, still encoded: `run, tag, step, index, width, height, image, wall_time`."""
+    return _read(_IMAGES, path, tag_set(tags), storage_options)
+
+
+def read_hparams(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
+    """Every hyperparameter: `run, name, value, number, wall_time`. `tags` chooses by name."""
+    wanted = tag_set(tags)
+    table = _read(_HPARAMS, path, None, storage_options).drop_columns(["tag", "step"])
+    if wanted is None:
+        return table
+    return table.filter(pa.array([name in wanted for name in table["name"].to_pylist()], "bool"))
+
+
+def scalar_batches(run: RunFiles, tags: frozenset[str] | None) -> Iterator[pa.RecordBatch]:
+    """One run's scalars. All are read before the first is given, as a resume may drop some."""
+    names, parts = scalars_of(run, tags)
+    names_array = pa.array(names, pa.string())
+    parts.reverse()
+    while parts:
+        yield scalar_batch(run.name, names_array, parts.pop())
+
+
+def scalar_batch(run: str, tags: pa.Array, columns: Columns) -> pa.RecordBatch:
+    runs = pa.repeat(pa.scalar(_printable(run), pa.string()), len(columns.step))
+    return pa.record_batch([runs, tags.take(columns.code), *columns[1:]], schema=SCALARS)
 
 
 def tag_set(tags: Tags) -> frozenset[str] | None:
@@ -45,3 +103,33 @@ def tag_set(tags: Tags) -> frozenset[str] | None:
     if not all(isinstance(tag, str) for tag in wanted):
         raise TypeError(f"tags must be a tag or a list of tags, not {tags!r}")
     return frozenset(wanted)
+
+
+def _read(kind: _Kind, path: PathArg, tags: frozenset[str] | None, options: Options) -> pa.Table:
+    batches = []
+    for run in find_runs(locate(path, options)):
+        decoder = Decoder({kind.plugin}, tags)
+        parts: list[pa.RecordBatch] = []
+        for data, found in run.scans():
+            _, values, resumed = decoder.decode(data, found)
+            if resumed is not None:
+                parts = [part.filter(part["step"].to_numpy() < resumed) for part in parts]
+            if table := [row for value in values for row in _rows(kind, run, value)]:
+                parts.append(pa.record_batch(list(zip(*table, strict=True)), schema=kind.schema))
+        batches += parts
+    return pa.Table.from_batches(batches, kind.schema)
+
+
+def _rows(kind: _Kind, run: RunFiles, value: Value) -> list[tuple[Any, ...]]:
+    try:
+        first = _printable(run.name), value.tag, value.step
+        return [(*first, *fields, value.wall_time) for fields in kind.rows(value.proto)]
+    except (ValueError, DecodeError) as error:
+        text = f"{run.folder}: skipped {value.tag!r} at step {value.step}: {error}"
+        warnings.warn(text, CorruptLogWarning, stacklevel=2)
+        return []
+
+
+def _printable(name: str) -> str:
+    """A local folder's name need not be valid Unicode, but Arrow's text must."""
+    return name.encode(errors="replace").decode()

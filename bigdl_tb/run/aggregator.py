@@ -12,11 +12,11 @@ from bigdl_tb.run.reducer import Reducer
 from bigdl_tb.run.resume import Resumer
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 from bigdl_tb.writer.patience import Patience
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
-MAX_CALLS_PER_SECOND = 200
 
 
 class Aggregator:

@@ -11,8 +11,6 @@ from bigdl_tb.format.histogram import Histogram, exact_sum
 from bigdl_tb.format.records import HISTOGRAM, State
 from bigdl_tb.format.scalars import scalar_value
 
-REDUCES = ("mean", "sum", "min", "max")
-
 Slot = tuple[str | None, int | str]  # dataset and share
 Stage = tuple[float, int]  # the SparkContext and its stage id
 

@@ -144,7 +144,9 @@ class Driver:
         all_series = self._aggregator.reducer.series
         if stale := [series.stale for series in all_series.values() if series.stale]:
             steps = min(first for first, _ in stale), max(last for _, last in stale)
-            for name, tag, step, point in recompute(self._reopen, self.spec.id, steps, self._warn):
+            warned = self._aggregator.reducer.warned
+            points = recompute(self._reopen, self.spec.id, steps, self._warn, warned)
+            for name, tag, step, point in points:
                 changes[name][tag, step] = point
         for (name, tag), series in all_series.items():
             changes[name] |= {(tag, step): point for step, point in series.corrections().items()}

@@ -4,10 +4,9 @@ import os
 import warnings
 from dataclasses import dataclass
 
+from bigdl_tb.format.records import SUMMARIES as SUMMARIES
 from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
 from bigdl_tb.storage.session import spark_setting
-
-SUMMARIES = ("train", "validation")
 
 
 @dataclass(frozen=True)

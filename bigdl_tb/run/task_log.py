@@ -10,8 +10,8 @@ from typing import Any
 from bigdl_tb.format.checks import check_array, check_number, check_step, check_tag
 from bigdl_tb.format.events import value_event
 from bigdl_tb.format.histogram import Histogram
-from bigdl_tb.format.records import HISTOGRAM, Record, State, encode_record
-from bigdl_tb.run.combine import REDUCES, fold
+from bigdl_tb.format.records import HISTOGRAM, REDUCES, Record, State, encode_record
+from bigdl_tb.run.combine import fold
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.worker import Worker
 from bigdl_tb.writer.queue import Stats

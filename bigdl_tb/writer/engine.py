@@ -18,9 +18,12 @@ from bigdl_tb.format.checks import (
 )
 from bigdl_tb.storage.location import Location, not_a_folder
 from bigdl_tb.writer import lifetime
+from bigdl_tb.writer.hdfs_sink import HdfsSink
 from bigdl_tb.writer.patience import Patience
 from bigdl_tb.writer.queue import EventQueue, Stats
 from bigdl_tb.writer.sink import Sink
+
+AnySink = Sink | HdfsSink
 
 MAX_EVENT_BYTES = 64 << 20
 _APPEND_FLUSH_SECONDS = 1.0
@@ -58,7 +61,7 @@ class Engine:
         self._queue = EventQueue(self.patience)
         self._staged = self._queue.staged
         self._staged_limit = 0  # sends the first scalar down the path that starts the thread
-        self._sink: Sink | None = None
+        self._sink: AnySink | None = None
         self._thread: threading.Thread | None = None
         self._first_try = threading.Event()
         self._error: Exception | None = None
@@ -175,7 +178,8 @@ class Engine:
     def start(self, *, with_file: bool = False) -> None:
         with self._queue.changed:
             if self._thread is None and not self.closed:
-                self._sink = Sink(self.folder, self._suffix)
+                kind = HdfsSink if self.folder.store.has_leases else Sink
+                self._sink = kind(self.folder, self._suffix)
                 thread = threading.Thread(
                     target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
                 )
@@ -183,7 +187,7 @@ class Engine:
                 self._thread, self._staged_limit = thread, _STAGED_ITEMS
                 lifetime.watch(self)
 
-    def _run(self, sink: Sink, with_file: bool) -> None:
+    def _run(self, sink: AnySink, with_file: bool) -> None:
         queue = self._queue
         if with_file and self._write(sink, b""):
             queue.done([])
@@ -203,12 +207,12 @@ class Engine:
             elif closed:
                 return
 
-    def _flush_seconds(self, sink: Sink) -> float:
+    def _flush_seconds(self, sink: AnySink) -> float:
         if self._flush_millis:
             return self._flush_millis / 1000
         return _SEGMENT_FLUSH_SECONDS if sink.segmented else _APPEND_FLUSH_SECONDS
 
-    def _write(self, sink: Sink, records: bytes) -> bool:
+    def _write(self, sink: AnySink, records: bytes) -> bool:
         """Try until the records are stored, or the queue is abandoned."""
         pause = 0.0
         while not self._queue.abandoned:

@@ -34,7 +34,9 @@ KINDS = ["simple", "float", "double", "content", "bare", "int32", "text"]
 tags = st.sampled_from(["a", "b", "ab", "Loss", "\0\0\0\0", "é" * 70, "x" * 400])
 numbers = st.floats(width=32) | st.sampled_from([0.0, 1234.5677490234375])
 values = st.builds(value, tags, st.sampled_from(KINDS), numbers)
-steps = st.integers(0, 300) | st.integers(-(2**63), 2**63 - 1) | st.integers(0, 63).map((1).__lshift__)
+steps = (
+    st.integers(0, 300) | st.integers(-(2**63), 2**63 - 1) | st.integers(0, 63).map((1).__lshift__)
+)
 steps = steps.filter(lambda step: step < 2**63)
 contents = st.lists(values, min_size=1, max_size=2).map(lambda v: {"summary": Summary(value=v)})
 contents |= st.just({"session_log": SessionLog(status=SessionLog.START)})
@@ -58,7 +60,9 @@ def test_the_fast_path_equals_the_plain_one(kinds, random, filtered):
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_common_scalars_are_read_right_with_few_parsed(kind, monkeypatch):
     numbers = np.random.default_rng(0).normal(size=3000).astype("f4").tolist()
-    written = [(f"tag {n % 11}", n * 37, number, 1e9 + n) for n, number in enumerate([0.0, *numbers])]
+    written = [
+        (f"tag {n % 11}", n * 37, number, 1e9 + n) for n, number in enumerate([0.0, *numbers])
+    ]
     data = b"".join(
         framing.frame(
             Event(wall_time=t, step=s, summary={"value": [value(tag, kind, x)]}).SerializeToString()

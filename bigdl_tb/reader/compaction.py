@@ -1,0 +1,56 @@
+"""Merging a folder's event files into one.
+
+The merged file appears whole, and its name tells our readers to ignore the files before it. For
+TensorBoard, it begins by superseding every step. So stopping at any point shows each event once.
+"""
+
+from collections.abc import Iterator
+
+from bigdl_tb.format.checks import MIN_STEP
+from bigdl_tb.format.events import file_header, resume_events
+from bigdl_tb.format.names import COMPACTED, is_compacted, is_event_file, is_ours, next_name
+from bigdl_tb.reader.cursor import Cursor, damage_warning
+from bigdl_tb.reader.files import event_files
+from bigdl_tb.storage.location import Location
+
+# The merged file is held in memory, and larger files are no burden to a store.
+MAX_BYTES = 1 << 30
+
+
+def compact_folder(folder: Location) -> tuple[int, int]:
+    """Returns the counts of files before and after. Raises ValueError if it must leave them."""
+    entries = folder.entries()
+    names = [entry.name for entry in entries if is_event_file(entry.name) and not entry.is_dir]
+    standing = event_files(entries)
+    if len(names) < 2:
+        return len(names), len(names)
+    if not all(map(is_ours, names)):
+        raise ValueError(f"{folder} holds another program's event files")
+    if sum(entry.size for entry in standing) > MAX_BYTES:
+        raise ValueError(f"{folder} holds more than 1 GiB")
+    merged = standing[0].name
+    if len(standing) > 1:
+        start = file_header() + resume_events(MIN_STEP)
+        chunks = [start]
+        for entry in standing:
+            content = b"".join(_whole_records(folder / entry.name, entry.size))
+            chunks.append(content[len(start) :] if is_compacted(entry.name) else content)
+        if [each[:2] for each in event_files(folder.entries())] != [each[:2] for each in standing]:
+            raise ValueError(f"{folder} is being written to")
+        merged = next_name(names, COMPACTED)
+        folder.store.put((folder / merged).path, chunks)
+    for name in names:
+        if name != merged:
+            folder.store.delete((folder / name).path)
+    return len(names), 1
+
+
+def _whole_records(file: Location, size: int) -> Iterator[bytes]:
+    def refuse(file: Location, start: int, end: int) -> None:
+        raise ValueError(str(damage_warning(file, start, end)).replace("skipped", "has"))
+
+    cursor = Cursor(file, refuse)
+    for data, found in cursor.read(size, final=True):
+        yield data[: found.end]
+    if cursor.offset < size:
+        raise ValueError(f"{file} is shorter than it was listed")

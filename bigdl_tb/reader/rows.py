@@ -1,0 +1,53 @@
+"""Histograms, text, images and hparams from any writer, as the fields of table rows.
+
+Each function raises ValueError, or protobuf's DecodeError, for a value that is malformed.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from bigdl_tb.format.decode import tensor_array
+from bigdl_tb.format.histogram import NON_FINITE_NOTE
+
+Rows = Iterator[tuple[Any, ...]]
+
+
+def histogram_rows(value: Any) -> Rows:
+    if value.HasField("histo"):
+        histo = value.histo
+        _, noted, count = value.node_name.partition(NON_FINITE_NOTE)
+        statistics = histo.num, histo.min, histo.max, histo.sum, histo.sum_squares
+        yield histo.bucket_limit[:], histo.bucket[:], *statistics, int(count) if noted else 0
+    elif value.HasField("tensor"):
+        left, right, counts = tensor_array(value.tensor).astype(float).reshape(-1, 3).T
+        low, high = (left[0], right[-1]) if len(counts) else (None, None)
+        yield right, counts, counts.sum(), low, high, None, None, 0
+
+
+def text_rows(value: Any) -> Rows:
+    for text in value.tensor.string_val:
+        yield (text.decode(errors="replace"),)
+
+
+def image_rows(value: Any) -> Rows:
+    if value.HasField("image"):
+        yield 0, value.image.width, value.image.height, value.image.encoded_image_string
+    elif value.HasField("tensor"):
+        width, height, *images = value.tensor.string_val
+        for index, image in enumerate(images):
+            yield index, int(width), int(height), image
+
+
+def hparam_rows(value: Any) -> Rows:
+    from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+    content = HParamsPluginData.FromString(value.metadata.plugin_data.content)
+    for name, setting in sorted(content.session_start_info.hparams.items()):
+        kind = setting.WhichOneof("kind")
+        if kind == "number_value":
+            yield name, repr(setting.number_value).removesuffix(".0"), setting.number_value
+        elif kind == "bool_value":
+            yield name, json.dumps(setting.bool_value), None
+        else:
+            yield name, setting.string_value if kind == "string_value" else None, None
