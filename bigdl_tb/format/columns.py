@@ -23,3 +23,7 @@ class Columns(NamedTuple):
 
     def select(self, rows: Any) -> "Columns":
         return Columns(*(column[rows] for column in self))
+
+    def insert(self, places: NDArray[np.intp], rows: "Columns") -> "Columns":
+        pairs: Any = zip(self, rows, strict=True)
+        return Columns(*(np.insert(old, places, new) for old, new in pairs))

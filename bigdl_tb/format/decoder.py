@@ -72,10 +72,7 @@ class Decoder:
             fast = fast if len(kept) == len(matched) else fast.select(kept)
             if rows:
                 places = kept.searchsorted(order)
-                fast = Columns(
-                    *(np.insert(a, places, b) for a, b in zip(fast, scalars, strict=True))
-                )
-                kept = np.insert(kept, places, order)
+                fast, kept = fast.insert(places, scalars), np.insert(kept, places, order)
             scalars, order = fast, kept
         for index, step in resumes:
             stands = (order > index) | (scalars.step < step)

@@ -53,7 +53,7 @@ class _Family:
         self._words = words[first]
         self._codes = np.append(self._codes, np.fromiter(codes.values(), np.int32))[first]
 
-    def match(self, rows: Words) -> tuple[NDArray[np.bool_], NDArray[np.int32], NDArray[Any]]:
+    def match(self, rows: Words) -> tuple[Any, NDArray[np.int32], NDArray[Any]]:
         """Which rows are of a template, and for each row its code and value if it is."""
         masked = rows & self._mask
         index = self._hashes[:-1].searchsorted(_hash(masked))

@@ -1,4 +1,4 @@
-"""Batches of records into event files on HDFS, where a failed append puts the whole file at risk."""
+"""Batches of records into event files on HDFS, where a failed append puts its file at risk."""
 
 from bigdl_tb.format.events import file_header
 from bigdl_tb.format.names import next_name

@@ -71,7 +71,8 @@ def test_a_forked_child_and_its_parent_log_each_event_once(tmp_path, child):
                 summary.add_scalar("x", 1, step)
         log(range(500))  # still queued at the fork
         if sys.argv[2] == "multiprocessing":
-            child = multiprocessing.get_context("fork").Process(target=log, args=[range(1000, 2000)])
+            forking = multiprocessing.get_context("fork")
+            child = forking.Process(target=log, args=[range(1000, 2000)])
             child.start()
             child.join()
         elif pid := os.fork():
