@@ -25,7 +25,7 @@ from bigdl_tb.format.framing import frame
 from bigdl_tb.format.histogram import Histogram
 
 TAGS = 4
-MIXED_SCALARS = 100_000
+MIXED_SCALARS = 500_000
 
 
 def write_scalars(
@@ -116,4 +116,4 @@ def run(services: Services) -> None:
             write_scalars(folder, MIXED_SCALARS, **mixture)
             our = medians({name: _timed(ours, folder, MIXED_SCALARS)})[name]
             python = _timed(accumulator, folder, MIXED_SCALARS)()
-        ratio(f"read 100,000 scalars with {name}, to EventAccumulator", python / our, least=8)
+        ratio(f"read 500,000 scalars with {name}, to EventAccumulator", python / our, least=8)

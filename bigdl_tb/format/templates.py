@@ -17,7 +17,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decode import scalar_number
 from bigdl_tb.format.framing import Scan
-from bigdl_tb.format.wire import at_every_byte, double
+from bigdl_tb.format.wire import at_every_byte, double, single
 
 UNWANTED = -1
 _LEAST_PAYLOAD_BYTES, _MAX_PAYLOAD_BYTES = 20, 320
@@ -107,7 +107,7 @@ class Templates:
                 rows, words = rows[~hit], words[~hit]
             # Those that we learn from are left for protobuf, which thus sees each tag's first.
             families = self._learn(size, words[:batch])
-            rows, words, batch = rows[batch:], words[batch:], 4 * batch
+            rows, words, batch = rows[batch:], words[batch:], min(4 * batch, 512)
             if not len(rows):
                 return
 
@@ -140,12 +140,11 @@ def _only_value(body: bytes) -> Any:
 def _place_of_number(body: bytes, value: Any) -> Place | None:
     """A place is right if a probe that is written there comes out as the value."""
     number = scalar_number(value)
-    for kind in ("<f", "<d") if number is not None else ():
-        probe = struct.pack(kind, _PROBE)
-        with np.errstate(over="ignore"):
-            stored = np.array(number, kind).tobytes()
-        at = len(body)
-        while number != _PROBE and (at := body.rfind(stored, 0, at + len(stored) - 1)) >= 0:
+    if number is None or number == _PROBE:
+        return None
+    for kind, stored in (("<f", single(number)), ("<d", struct.pack("<d", number))):
+        probe, at = struct.pack(kind, _PROBE), len(body)
+        while (at := body.rfind(stored, 0, at + len(stored) - 1)) >= 0:
             probed = _only_value(body[:at] + probe + body[at + len(probe) :])
             if probed is not None and scalar_number(probed) == _PROBE and probe not in body:
                 return at, kind

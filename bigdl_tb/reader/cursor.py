@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Iterator
 
 from bigdl_tb.errors import CorruptLogWarning
-from bigdl_tb.format.framing import Scan, claimed_bytes, scan
+from bigdl_tb.format.fast_scan import scan
+from bigdl_tb.format.framing import Scan, claimed_bytes
 from bigdl_tb.format.names import is_ours
 from bigdl_tb.storage.location import Location
 
