@@ -5,23 +5,38 @@ from typing import Any
 
 import click
 
+from bigdl_tb.cli.aggregate import aggregate
+from bigdl_tb.cli.compact import compact
 from bigdl_tb.cli.doctor import doctor
+from bigdl_tb.cli.export import export
+from bigdl_tb.cli.ls import ls
+from bigdl_tb.cli.output import plain
+from bigdl_tb.cli.tail import tail
+from bigdl_tb.cli.verify import verify
+
+
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    click.echo(f"Warning: {plain(message)}", err=True)
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: click.echo(f"Warning: {text}", err=True)
+            warnings.showwarning = _show_warning
             try:
                 return super().invoke(ctx)
             except BrokenPipeError:
                 raise  # as under `| head`: click ends quietly
             except (OSError, ValueError, ImportError) as error:
-                raise click.ClickException(str(error)) from error
+                raise click.ClickException(plain(error)) from error
+            except KeyboardInterrupt:
+                raise SystemExit(130) from None
 
 
 @click.group(
-    cls=_Commands, commands=[doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[ls, tail, export, verify, aggregate, compact, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="bigdl_tb")
 def main() -> None:

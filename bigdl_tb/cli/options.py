@@ -29,3 +29,7 @@ storage_option = click.option(
     help="A Hadoop setting or an fsspec option. May be repeated.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+run_option = click.option(
+    "--run", "runs", multiple=True, help="Only this run and those below it. May be repeated."
+)
+tag_option = click.option("--tag", "tags", multiple=True, help="Only this tag. May be repeated.")

@@ -8,7 +8,7 @@ from bigdl_tb.cli.main import main
 def cli():
     def run(*args, status=0):
         result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        assert status in (None, result.exit_code), result.output
         return result
 
     return run

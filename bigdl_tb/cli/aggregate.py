@@ -1,0 +1,35 @@
+"""`bigdl-tb aggregate`: the summaries of a run whose driver died."""
+
+import warnings
+from typing import Any
+
+import click
+
+from bigdl_tb.cli.options import json_option, storage_option
+from bigdl_tb.cli.output import counted, json_line, progress
+
+
+@click.command()
+@click.argument("run")
+@storage_option
+@json_option
+def aggregate(run: str, storage_options: dict[str, Any], as_json: bool) -> None:
+    """Rebuild train and validation from the executors' logs.
+
+    RUN is the folder <log_dir>/<app_name>. The driver's own points are kept. Running it again
+    changes nothing.
+    """
+    from bigdl_tb.run.rebuild import rebuild
+    from bigdl_tb.storage.location import locate
+
+    def warn(text: str) -> None:
+        warnings.warn(text, RuntimeWarning, stacklevel=1)
+
+    with progress(None, " records") as bar:
+        outcomes = rebuild(locate(run, storage_options), warn, bar.update)
+    if as_json:
+        click.echo(json_line({name: each._asdict() for name, each in outcomes.items()}))
+        return
+    for name, (points, start) in outcomes.items():
+        done = "nothing to change" if start is None else f"written from step {start}"
+        click.echo(f"{name}: {counted(points, 'point')} from the executors, {done}")

@@ -1,0 +1,43 @@
+"""Text for terminals and for scripts."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+
+def plain(text: object) -> str:
+    """With control characters spelled out, since a terminal would obey them."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def json_line(fields: dict[str, Any]) -> str:
+    return json.dumps(_finite(fields), allow_nan=False)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def progress(total: int | None, unit: str) -> Any:
+    """A bar that shows only on a terminal, and only once the work has taken a second."""
+    from tqdm import tqdm
+
+    return tqdm(total=total, unit=unit, unit_scale=unit == "B", delay=1, leave=False, disable=None)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity. As these words, both Python and JavaScript can convert them."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    return [_finite(each) for each in value] if isinstance(value, list) else value

@@ -1,0 +1,41 @@
+"""Choosing runs, and reading them under a progress bar."""
+
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from bigdl_tb.cli.output import progress
+from bigdl_tb.format.framing import Scan
+from bigdl_tb.reader.files import RunFiles, find_runs
+from bigdl_tb.storage.location import Location
+
+
+@dataclass(frozen=True)
+class _Metered(RunFiles):
+    advance: Callable[[int], None]
+
+    def scans(self) -> Iterator[tuple[bytes, Scan]]:
+        for data, found in super().scans():
+            self.advance(found.end)
+            yield data, found
+
+
+def is_chosen(run: str, names: Sequence[str]) -> bool:
+    """A name chooses that run and those below it. No names choose all."""
+    typed = (posixpath.normpath(each) for name in names for each in (name, name.strip()))
+    return not names or any(f"{run}/".startswith(f"{name}/") for name in typed)
+
+
+def chosen_runs(top: Location, names: Sequence[str]) -> list[RunFiles]:
+    runs = find_runs(top)
+    for name in names:
+        if not any(is_chosen(run.name, [name]) for run in runs):
+            some = ", ".join(run.name for run in runs[:5]) + (", ..." if runs[5:] else "")
+            raise ValueError(f"{top} has no run {name!r}: it has {some}")
+    return [run for run in runs if is_chosen(run.name, names)]
+
+
+def with_progress(runs: list[RunFiles]) -> Iterator[RunFiles]:
+    with progress(sum(entry.size for run in runs for entry in run.files), "B") as bar:
+        for run in runs:
+            yield _Metered(run.name, run.folder, run.files, bar.update)

@@ -1,0 +1,81 @@
+"""Writing batches of scalars into a file."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import pyarrow as pa
+from pyarrow import csv, parquet
+
+from bigdl_tb.cli.output import json_line, plain
+from bigdl_tb.format.names import is_event_file
+from bigdl_tb.reader.tables import SCALARS
+from bigdl_tb.storage.location import Location
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_table(
+    form: str, batches: Iterable[pa.RecordBatch], file: IO[bytes], *, on_terminal: bool = False
+) -> None:
+    if form == "parquet":
+        with parquet.ParquetWriter(file, SCALARS) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+    elif form == "jsonl":
+        for batch in batches:
+            file.writelines(f"{json_line(row)}\n".encode() for row in batch.to_pylist())
+    else:
+        file.write(",".join(SCALARS.names).encode() + b"\n")
+        for batch in batches:
+            texts = [_cells(column, on_terminal) for column in batch.columns[:2]]
+            rows = pa.record_batch([*texts, *batch.columns[2:]], schema=SCALARS)
+            buffer = pa.BufferOutputStream()
+            csv.write_csv(rows, buffer, csv.WriteOptions(include_header=False))
+            file.write(buffer.getvalue())
+
+
+def _cells(column: pa.Array, on_terminal: bool) -> pa.Array:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    encoded = column.dictionary_encode()
+    texts = [
+        f"'{text}" if text.startswith(_FORMULA_STARTS) or text.lstrip().startswith("=") else text
+        for text in encoded.dictionary.to_pylist()
+    ]
+    shown = list(map(plain, texts)) if on_terminal else texts
+    return pa.array(shown, pa.string()).take(encoded.indices)
+
+
+@contextlib.contextmanager
+def whole_file(target: Location) -> Iterator[IO[bytes]]:
+    """What is written takes the target's place only if the block ends well."""
+    if is_event_file(target.name):
+        raise ValueError(f"{target} would be taken for a log: leave 'tfevents' out of its name")
+    if target.root:
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            target.store.put(target.path, [spool.read()])
+        return
+    if os.path.exists(target.path) and not os.path.isfile(target.path):
+        with open(target.path, "wb") as stream:  # a pipe or a device must not be replaced
+            yield stream
+        return
+    path = os.path.realpath(target.path)
+    temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(temporary, "xb"))
+        except OSError as error:
+            raise OSError(f"cannot write {target}: {error.strerror}") from error
+        stack.callback(target.store.delete, temporary)
+        if os.path.exists(path):
+            shutil.copymode(path, temporary)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
+        os.replace(temporary, path)

@@ -1,0 +1,88 @@
+"""`bigdl-tb verify`: checking every record."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bigdl_tb.cli.options import json_option, storage_option
+from bigdl_tb.cli.output import counted, json_line, plain, progress
+
+if TYPE_CHECKING:
+    from bigdl_tb.storage.location import Location
+
+_LINES = {
+    "damaged": "{file}: {bytes:,} damaged bytes at offset {offset}",
+    "unreadable": "{file}: cannot be read: {error}",
+    "held_open": "{file}: held open by a writer, and not checked from offset {offset}",
+    "unfinished": "{file}: an unfinished record at offset {offset}, which is no damage",
+}
+
+
+@click.command()
+@click.argument("path")
+@storage_option
+@json_option
+def verify(path: str, storage_options: dict[str, Any], as_json: bool) -> None:
+    """Check every record in PATH, and report what is damaged.
+
+    Exits with 1 if a file is damaged or cannot be read.
+    """
+    from bigdl_tb.reader.files import find_runs
+    from bigdl_tb.storage.location import locate
+
+    runs = find_runs(locate(path, storage_options))
+    files = [(run.folder / entry.name, entry.size) for run in runs for entry in run.files]
+    notes: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _LINES}
+    with progress(sum(size for _, size in files), "B") as bar:
+        records = sum(_check(file, size, notes, bar.update) for file, size in files)
+    ok = not notes["damaged"] and not notes["unreadable"]
+    if as_json:
+        click.echo(json_line({"ok": ok, "files": len(files), "records": records, **notes}))
+    else:
+        for kind, line in _LINES.items():
+            for note in notes[kind]:
+                click.echo(plain(line.format(**note)))
+        totals = [
+            counted(len(files), "file"),
+            counted(records, "sound record"),
+            counted(len(notes["damaged"]), "damaged range"),
+        ]
+        if skipped := len(notes["unreadable"]) + len(notes["held_open"]):
+            totals.append(f"{counted(skipped, 'file')} not checked")
+        click.echo(f"{'ok' if ok else 'FAILED'}: {', '.join(totals)}")
+    raise SystemExit(0 if ok else 1)
+
+
+def _check(
+    file: "Location",
+    size: int,
+    notes: dict[str, list[dict[str, Any]]],
+    advance: Callable[[int], None],
+) -> int:
+    """Returns the number of sound records."""
+    from bigdl_tb.format.decoder import Decoder
+    from bigdl_tb.format.names import is_ours
+    from bigdl_tb.reader.cursor import Cursor, HeldOpenError
+
+    def note(kind: str, **fields: object) -> None:
+        notes[kind].append({"file": str(file), **fields})
+
+    cursor = Cursor(file, lambda _, start, end: note("damaged", offset=start, bytes=end - start))
+    decoder, records = Decoder(plugins=()), 0
+    try:
+        if not size and file.store.has_leases and not is_ours(file.name):
+            raise HeldOpenError(file, 0, 0)  # Java's hflush leaves the listed length at 0
+        for data, found in cursor.read(size, final=True):
+            known = len(found.damage)
+            decoder.decode(data, found)  # adds the payloads that hold no event
+            records += len(found.starts) - (len(found.damage) - known)
+            advance(found.end)
+    except HeldOpenError:
+        note("held_open", offset=cursor.offset - cursor.unfinished_bytes)
+    except OSError as error:
+        note("unreadable", error=str(error))
+    else:
+        if rest := cursor.unfinished_bytes:
+            note("unfinished", offset=cursor.offset - rest, bytes=rest)
+    return records
