@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from bigdl_tb.reader.tables import read_scalars as read_scalars
     from bigdl_tb.reader.tables import read_text as read_text
     from bigdl_tb.run.run import Run as Run
+    from bigdl_tb.spark.registration import register_data_source as register_data_source
     from bigdl_tb.writer.event_writer import EventWriter as EventWriter
     from bigdl_tb.writer.summaries import TrainSummary as TrainSummary
     from bigdl_tb.writer.summaries import ValidationSummary as ValidationSummary
@@ -45,6 +46,7 @@ _EXPORTS = {
     "reader.follow": "follow",
     "reader.tables": "read_histograms read_hparams read_images read_scalars read_text",
     "run.run": "Run",
+    "spark.registration": "register_data_source",
     "writer.event_writer": "EventWriter",
     "writer.summaries": "TrainSummary ValidationSummary",
     "writer.triggers": "EveryEpoch MaxEpoch MaxIteration MaxScore MinLoss SeveralIteration "

@@ -1,0 +1,1 @@
+"""What needs Spark itself: the data source."""

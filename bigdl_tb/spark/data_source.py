@@ -1,0 +1,96 @@
+"""`spark.read.format("tfevents")`: the rows of `read_scalars`, read by the executors."""
+
+import re
+from collections.abc import Iterator, MutableMapping
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from pyspark.sql import datasource
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
+
+from bigdl_tb.reader.files import RunFiles, find_runs
+from bigdl_tb.reader.tables import SCALARS, scalar_batches
+from bigdl_tb.spark.options import DriverSettings, ReadOptions
+from bigdl_tb.spark.packing import pack
+
+_EXECUTOR_FOLDER = re.compile(r"(^|/)executors/\d+\.[^/]*\.\d+$")
+
+
+class EventsSource(datasource.DataSource):
+    driver: ClassVar[DriverSettings]
+
+    def __init__(self, options: MutableMapping[str, str]) -> None:
+        super().__init__(options)
+        self._options = chosen = ReadOptions.parse(options)
+        # Listed here, so that a bad path fails at load(), and every query sees the same bytes.
+        self._runs = [
+            run
+            for run in find_runs(self.driver.locate(chosen.path))
+            if (chosen.runs is None or _shown(run) in chosen.runs)
+            and (chosen.executors or not _EXECUTOR_FOLDER.search(run.name))
+        ]
+
+    @classmethod
+    def name(cls) -> str:
+        return "tfevents"
+
+    def schema(self) -> StructType:
+        return from_arrow_schema(SCALARS)
+
+    def reader(self, schema: StructType) -> "EventsReader":
+        if schema != self.schema():
+            raise ValueError("the columns of tfevents are fixed: leave out schema(), and select()")
+        kind = PushdownReader if self._options.pushdown else EventsReader
+        return kind(self._runs, self._options, self.driver.parallelism)
+
+
+class EventsReader(datasource.DataSourceReader):
+    def __init__(self, runs: list[RunFiles], options: ReadOptions, parallelism: int) -> None:
+        self._runs = runs
+        self._tags = options.tags
+        self._count = options.partitions
+        self._parallelism = parallelism
+
+    def partitions(self) -> list[datasource.InputPartition]:
+        packed = pack(self._runs, self._parallelism, self._count) or [[]]
+        return [datasource.InputPartition(runs) for runs in packed]
+
+    def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
+        for run in partition.value:
+            yield from scalar_batches(run, self._tags)
+
+
+class PushdownReader(EventsReader):
+    """Only on request, because Spark makes it wrong for a DataFrame that is used twice.
+
+    Spark 4.3 keeps one reader for each load(), the last that was given filters, and uses it for
+    every scan of that DataFrame: for a later query with no filter, and both sides of a union.
+    """
+
+    def pushFilters(self, filters: list[Any]) -> list[Any]:  # noqa: N802
+        return [each for each in filters if not self._take(each)]
+
+    def _take(self, condition: Any) -> bool:
+        column = getattr(condition, "attribute", None)
+        if isinstance(condition, datasource.StringStartsWith) and column == ("run",):
+            self._runs = [run for run in self._runs if _shown(run).startswith(condition.value)]
+            return True
+        if column not in (("run",), ("tag",)):
+            return False
+        if isinstance(condition, datasource.EqualTo):
+            names = frozenset([condition.value])
+        elif isinstance(condition, datasource.In):
+            names = frozenset(condition.value) - {None}
+        else:
+            return False
+        if column == ("run",):
+            self._runs = [run for run in self._runs if _shown(run) in names]
+        else:
+            self._tags = names if self._tags is None else self._tags & names
+        return True
+
+
+def _shown(run: RunFiles) -> str:
+    """The name as the column `run` has it."""
+    return run.name.encode(errors="replace").decode()

@@ -1,0 +1,82 @@
+"""The data source's options, which Spark hands over as text."""
+
+import ast
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bigdl_tb.storage.location import Location, locate
+
+_KNOWN = ("path", "tags", "runs", "executors", "partitions", "pushdown")
+
+
+@dataclass(frozen=True)
+class DriverSettings:
+    """What the planner cannot find out: it is a process of its own, with no session."""
+
+    folder: str
+    hadoop: Mapping[str, str]
+    storage_options: Mapping[str, Any] = field(repr=False)
+    parallelism: int
+
+    def locate(self, path: str) -> Location:
+        place = locate(path, {**self.hadoop, **self.storage_options})
+        if place.root.startswith(("hdfs:", "viewfs:")):
+            return place
+        if not place.root and not path.strip().lower().startswith(("~", "$(", "file:/")):
+            path = os.path.join(self.folder, path.strip())
+        return locate(path, self.storage_options)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    path: str
+    tags: frozenset[str] | None
+    runs: frozenset[str] | None
+    executors: bool
+    partitions: int | None
+    pushdown: bool
+
+    @classmethod
+    def parse(cls, given: Mapping[str, str]) -> "ReadOptions":
+        options = {name.strip().lower(): value for name, value in given.items()}
+        if "paths" in options or "path" not in options:
+            raise ValueError("tfevents reads one file or folder tree: pass one path to load()")
+        if unknown := sorted(set(options) - set(_KNOWN)):
+            raise ValueError(f"tfevents has no option {unknown[0]!r}: it has {', '.join(_KNOWN)}")
+        count = options.get("partitions")
+        if count is not None and not (count.strip().isdecimal() and int(count)):
+            raise ValueError(f"the option partitions must be a whole number above 0, not {count!r}")
+        return cls(
+            path=options["path"],
+            tags=_names("tags", options.get("tags")),
+            runs=_names("runs", options.get("runs")),
+            executors=_switch("executors", options.get("executors", "true")),
+            partitions=None if count is None else int(count),
+            pushdown=_switch("pushdown", options.get("pushdown", "false")),
+        )
+
+
+def _names(option: str, text: str | None) -> frozenset[str] | None:
+    if text is None:
+        return None
+    # pyspark turns a list, tuple or set into its repr.
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError, TypeError):
+            if text.strip().startswith(("[", "(", "{")):
+                names = parse(text.strip())
+                if isinstance(names, list | tuple | set) and all(type(n) is str for n in names):
+                    return frozenset(names)
+    if not text.replace(",", "").strip():
+        raise ValueError(f"the option {option} names nothing: leave it out to read all {option}")
+    # The whole text too, as one name may have commas or outer spaces.
+    return frozenset({text, *(name.strip() for name in text.split(","))} - {""})
+
+
+def _switch(option: str, text: str) -> bool:
+    if (word := text.strip().lower()) not in ("true", "false"):
+        raise ValueError(f"the option {option} must be true or false, not {text!r}")
+    return word == "true"

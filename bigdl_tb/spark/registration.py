@@ -1,0 +1,39 @@
+"""`register_data_source`. It loads without Spark 4, so that it can say what is missing."""
+
+import os
+from typing import Any
+
+from bigdl_tb.storage.hadoop_settings import hadoop_settings
+from bigdl_tb.storage.location import Options
+
+_CONNECT_PARALLELISM = 16  # Spark Connect does not tell how many cores there are
+
+
+def register_data_source(spark: Any, *, storage_options: Options = None) -> None:
+    """Enable `spark.read.format("tfevents")` in this session, with the rows of `read_scalars`.
+
+    It notes the current folder and Hadoop settings. Call it again when they change.
+    """
+    if not hasattr(spark, "read"):
+        raise TypeError(f"spark must be a SparkSession, not {type(spark).__name__}")
+    if int(spark.version.split(".")[0]) < 4:
+        raise RuntimeError(
+            f"the tfevents data source needs Spark 4, and this is Spark {spark.version}: "
+            "read the logs with bigdl_tb.read_scalars"
+        )
+    from bigdl_tb.spark.data_source import EventsSource
+    from bigdl_tb.spark.options import DriverSettings
+
+    context = getattr(spark, "_sc", None)
+    settings = DriverSettings(
+        folder=os.getcwd(),
+        hadoop=hadoop_settings(),
+        storage_options=dict(storage_options or {}),
+        parallelism=context.defaultParallelism if context else _CONNECT_PARALLELISM,
+    )
+
+    # A local class is pickled by value, which carries the settings to Spark's planner.
+    class RegisteredSource(EventsSource):
+        driver = settings
+
+    spark.dataSource.register(RegisteredSource)

@@ -1,0 +1,46 @@
+"""A Spark Connect program. It needs a process of its own, apart from the classic session."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from pyspark.sql import SparkSession
+
+import bigdl_tb
+
+
+def main(folder):
+    spark = (
+        SparkSession.builder.remote("local[2]")
+        .appName("connected")
+        .config("spark.bigdl_tb.logDir", str(folder / "logs"))
+        .config("spark.connect.grpc.binding.address", "127.0.0.1")
+        .config("spark.ui.enabled", "false")
+        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        .getOrCreate()
+    )
+    try:
+        with bigdl_tb.Run() as run:
+
+            def log_rows(batches):
+                for batch in batches:
+                    ids = batch["id"].to_numpy()
+                    with run.task() as log:
+                        for step in (1, 2):
+                            log.add_scalar("Loss", np.mean(ids**step), step, weight=len(ids))
+                        log.add_scalar("Rows", len(ids), 1, reduce="sum")
+                    yield batch
+
+            for _ in range(2):  # computed again, it must count once
+                spark.range(0, 101, 1, 2).mapInArrow(log_rows, "id long").collect()
+        bigdl_tb.register_data_source(spark)
+        rows = spark.read.format("tfevents").load("tree").collect()
+        result = {"session": type(spark).__module__, "rows": rows}
+        (folder / "result.json").write_text(json.dumps(result))
+    finally:
+        spark.stop()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

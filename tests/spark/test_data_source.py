@@ -1,0 +1,81 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql.functions import col
+
+import bigdl_tb
+from tests.spark.logs import collected, write_tree
+
+
+@pytest.fixture
+def pushdown_enabled(spark):
+    spark.conf.set("spark.sql.python.filterPushdown.enabled", "true")
+    yield
+    spark.conf.unset("spark.sql.python.filterPushdown.enabled")
+
+
+def load(spark, path, **options):
+    return spark.read.format("tfevents").options(**options).load(str(path))
+
+
+def test_a_relative_path_gives_the_rows_of_read_scalars(spark, tmp_path, monkeypatch):
+    rows = write_tree(tmp_path / "logs")
+    monkeypatch.chdir(tmp_path)
+    bigdl_tb.register_data_source(spark)
+    frame, table = load(spark, "logs", partitions=2), bigdl_tb.read_scalars("logs")
+    assert frame.columns == table.column_names
+    assert collected(frame) == rows == sorted(tuple(row.values()) for row in table.to_pylist())
+    with pytest.raises(PySparkException, match=f"{tmp_path}/nothing does not exist"):
+        load(spark, "nothing")
+
+
+@pytest.mark.usefixtures("pushdown_enabled")
+def test_one_query_s_filter_does_not_reach_the_next(spark, tmp_path):
+    rows = write_tree(tmp_path)
+    bigdl_tb.register_data_source(spark)
+    frame = load(spark, tmp_path)
+    both = frame.where("tag = 'old'").union(frame.where("run = 'resumed'"))
+    assert collected(both) == [row for row in rows if row[0] in ("tf1", "resumed")]
+    assert collected(frame) == rows
+
+
+@pytest.mark.usefixtures("pushdown_enabled")
+def test_pushed_filters_leave_other_runs_unread(spark, tmp_path):
+    rows = write_tree(tmp_path)
+    bigdl_tb.register_data_source(spark)
+    frame = load(spark, tmp_path, pushdown=True)
+    shutil.rmtree(tmp_path / "tf1")  # listed already, so reading it would fail
+    frame = frame.where(col("run").startswith("a/") & col("tag").isin("Loss", "old", None))
+    assert collected(frame.where("step > 0")) == [
+        row for row in rows if row[0].startswith("a/") and row[1] == "Loss" and row[2]
+    ]
+
+
+def test_hdfs_is_found_by_the_driver_s_settings(spark, hdfs, hdfs_dir):
+    with bigdl_tb.TrainSummary(hdfs_dir, "app") as summary:
+        summary.add_series("Loss", [0.5, 0.25], [1, 2])
+    settings = spark.sparkContext._jsc.hadoopConfiguration()
+    settings.set("dfs.namenode.rpc-address.localhost", hdfs.uri.removeprefix("hdfs://"))
+    try:
+        bigdl_tb.register_data_source(spark)
+    finally:
+        settings.unset("dfs.namenode.rpc-address.localhost")
+    frame = load(spark, hdfs_dir.replace(hdfs.uri, "hdfs://localhost")).drop("wall_time")
+    assert collected(frame) == [("app/train", "Loss", 1, 0.5), ("app/train", "Loss", 2, 0.25)]
+
+
+def test_storage_options_reach_the_executors(spark, s3_dir):
+    uri, options = s3_dir
+    with bigdl_tb.TrainSummary(uri, "app", storage_options=options) as summary:
+        summary.add_scalar("Loss", 0.5, 1)
+    bigdl_tb.register_data_source(spark, storage_options=options)
+    assert collected(load(spark, uri).drop("wall_time")) == [("app/train", "Loss", 1, 0.5)]
+
+
+def test_it_says_what_session_it_needs():
+    with pytest.raises(RuntimeError, match=r"needs Spark 4, and this is Spark 3\.5\.1"):
+        bigdl_tb.register_data_source(SimpleNamespace(read=None, version="3.5.1"))
+    with pytest.raises(TypeError, match="must be a SparkSession"):
+        bigdl_tb.register_data_source("spark")
