@@ -3,7 +3,7 @@ from pathlib import Path
 
 import bigdl_tb
 
-LAYERS = [{"errors"}, {"format"}, {"storage"}, {"writer", "reader"}, {"run"}, {"spark"}, {"cli"}]
+LAYERS = [{"errors"}, {"format"}, {"storage"}, {"writer", "reader"}, {"run"}, {"spark"}, {"board"}, {"cli"}]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 PACKAGE = Path(bigdl_tb.__file__).parent
 

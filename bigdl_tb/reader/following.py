@@ -31,6 +31,12 @@ class FolderFollower:
         self._files: dict[str, _File] = {}
         self._given: dict[bytes, int] = {}  # records, by section
 
+    def has_lost_files(self, entries: Iterable[Entry]) -> bool:
+        """Whether files that were read have been deleted, other than by compaction."""
+        names = {entry.name for entry in entries}
+        merged = max(filter(is_compacted, names), default="")
+        return any(name > merged and name not in names for name in self._files)
+
     def read(self, entries: Iterable[Entry]) -> Iterator[tuple[bytes, Scan]]:
         """What is new, given the folder's listing. After an OSError, call it again later."""
         listed = event_files(entries)

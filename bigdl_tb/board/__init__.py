@@ -1,0 +1,1 @@
+"""Seeing logs: the TensorBoard server, the Spark tab and notebook views."""

@@ -1,0 +1,128 @@
+"""TensorBoard's data provider interface, over the loaded runs."""
+
+import base64
+import json
+from collections.abc import Callable
+from typing import Any
+
+from tensorboard import errors
+from tensorboard.compat.proto import summary_pb2
+from tensorboard.data import provider
+
+from bigdl_tb.board.run_data import Series
+from bigdl_tb.board.samples import Samples
+from bigdl_tb.board.watcher import Watcher
+
+_SCALARS = summary_pb2.DATA_CLASS_SCALAR
+_TENSORS = summary_pb2.DATA_CLASS_TENSOR
+_BLOBS = summary_pb2.DATA_CLASS_BLOB_SEQUENCE
+
+ByRunAndTag = dict[str, dict[str, Any]]
+
+
+class Provider(provider.DataProvider):
+    """TensorBoard passes all but `ctx` by keyword: `plugin_name`, `run_tag_filter` and others."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self.log_folder = watcher.top  # for the Spark tab, which reads the task records itself
+        self._watcher = watcher
+
+    def experiment_metadata(self, ctx: Any = None, **_: Any) -> Any:
+        return provider.ExperimentMetadata(data_location=str(self.log_folder))
+
+    def list_plugins(self, ctx: Any = None, **_: Any) -> set[str]:
+        return {plugin for run in self._watcher.runs().values() for plugin, _ in run.series}
+
+    def list_runs(self, ctx: Any = None, **_: Any) -> list[Any]:
+        # TensorBoard lists runs by their start, and those with none last: so go the executors.
+        return [
+            provider.Run(name, name, None if "/executors/" in f"/{name}" else run.started)
+            for name, run in self._watcher.runs().items()
+        ]
+
+    def list_scalars(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        def describe(run: str, tag: str, series: Series) -> Any:
+            last = float(series.samples.values[-1])
+            return provider.ScalarTimeSeries(**_description(series), last_value=last)
+
+        return self._each(_SCALARS, query, describe)
+
+    def read_scalars(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        return self._read(_SCALARS, query, lambda _, *point: provider.ScalarDatum(*point))
+
+    def read_last_scalars(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        found = self.read_scalars(**query, downsample=1)
+        return {run: {tag: tags[tag][0] for tag in tags} for run, tags in found.items()}
+
+    def list_tensors(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        return self._each(
+            _TENSORS, query, lambda run, tag, s: provider.TensorTimeSeries(**_description(s))
+        )
+
+    def read_tensors(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        return self._read(_TENSORS, query, lambda _, *point: provider.TensorDatum(*point))
+
+    def list_blob_sequences(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        def describe(run: str, tag: str, series: Series) -> Any:
+            longest = max(blobs.size for blobs in series.samples.values)
+            return provider.BlobSequenceTimeSeries(**_description(series), max_length=longest)
+
+        return self._each(_BLOBS, query, describe)
+
+    def read_blob_sequences(self, ctx: Any = None, **query: Any) -> ByRunAndTag:
+        def datum(name: tuple[str, str], step: int, time: float, blobs: Any) -> Any:
+            places = ([query["plugin_name"], *name, step, time, n] for n in range(blobs.size))
+            keys = (base64.urlsafe_b64encode(json.dumps(place).encode()) for place in places)
+            references = tuple(provider.BlobReference(key.decode().rstrip("=")) for key in keys)
+            return provider.BlobSequenceDatum(step, time, references)
+
+        return self._read(_BLOBS, query, datum)
+
+    def read_blob(self, ctx: Any = None, *, blob_key: str) -> bytes:
+        try:
+            plugin, run, tag, step, time, n = json.loads(base64.urlsafe_b64decode(blob_key + "=="))
+            samples = self._watcher.runs()[run].series[plugin, tag].samples
+            return samples.values[(samples.steps == step) & (samples.times == time)][-1].flat[n]
+        except (ValueError, TypeError, LookupError):
+            raise errors.NotFoundError("that image or sound is no longer in the sample") from None
+
+    def _read(
+        self, data_class: int, query: dict[str, Any], datum: Callable[..., Any]
+    ) -> ByRunAndTag:
+        def read(run: str, tag: str, series: Series) -> list[Any]:
+            return [datum((run, tag), *p) for p in _points(series.samples, query.get("downsample"))]
+
+        return self._each(data_class, query, read)
+
+    def _each(
+        self, data_class: int, query: dict[str, Any], make: Callable[[str, str, Series], Any]
+    ) -> ByRunAndTag:
+        wanted, plugin = (
+            query.get("run_tag_filter") or provider.RunTagFilter(),
+            query["plugin_name"],
+        )
+        found: ByRunAndTag = {}
+        for name, run in self._watcher.runs().items():
+            if wanted.runs is None or name in wanted.runs:
+                everything = run.series
+                keys = everything if wanted.tags is None else [(plugin, t) for t in wanted.tags]
+                for key in keys:
+                    series = everything.get(key)
+                    if series and key[0] == plugin and series.metadata.data_class == data_class:
+                        found.setdefault(name, {})[key[1]] = make(name, key[1], series)
+        return found
+
+
+def _points(samples: Samples, most: int | None) -> Any:
+    _, steps, times, values, _ = samples.at_most(most)
+    return zip(steps.tolist(), times.tolist(), values.tolist(), strict=True)
+
+
+def _description(series: Series) -> dict[str, Any]:
+    return {
+        "max_step": int(series.samples.steps.max()),
+        "max_wall_time": float(series.samples.times.max()),
+        "plugin_content": series.metadata.plugin_data.content,
+        "description": series.metadata.summary_description,
+        "display_name": series.metadata.display_name,
+    }

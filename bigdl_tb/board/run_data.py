@@ -1,0 +1,109 @@
+"""What TensorBoard shows of one folder."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from tensorboard import data_compat, dataclass_compat
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import DATA_CLASS_SCALAR, SummaryMetadata
+
+from bigdl_tb.board.samples import Samples
+from bigdl_tb.errors import CorruptLogWarning
+from bigdl_tb.format.columns import Columns
+from bigdl_tb.format.decode import tensor_array
+from bigdl_tb.format.decoder import Decoder, Value
+from bigdl_tb.format.records import PLUGIN_NAME
+from bigdl_tb.reader.following import FolderFollower
+from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.store import Entry
+
+# TensorBoard's own defaults.
+_SAMPLES = {"scalars": 1000, "histograms": 500, "pr_curves": 100, "text": 100}
+_OTHER_SAMPLES = 10
+_SCALAR = SummaryMetadata(plugin_data={"plugin_name": "scalars"}, data_class=DATA_CLASS_SCALAR)
+
+
+class Series(NamedTuple):
+    metadata: Any  # a SummaryMetadata, with its data class
+    samples: Samples  # of floats, or of NumPy arrays
+
+
+class RunData:
+    """One thread loads it. `series` is replaced, never changed, so any thread may read it."""
+
+    def __init__(self, folder: Location, samples_per_plugin: Mapping[str, int]) -> None:
+        self.series: dict[tuple[str, str], Series] = {}  # by plugin and tag
+        self.started: float | None = None
+        self.follower = FolderFollower(folder)
+        self._samples = _SAMPLES | dict(samples_per_plugin)
+        self._decoder = Decoder()
+        self._first_metadata: dict[str, Any] = {}
+
+    def load(self, entries: Sequence[Entry]) -> bool:
+        """Read what is new in a listing, and say whether there was any."""
+        changed = False
+        for data, found in self.follower.read(entries):
+            scalars, others, resumed = self._decoder.decode(data, found)
+            series = dict(self.series)
+            if resumed is not None:
+                cut = {
+                    key: s._replace(samples=s.samples.before(resumed)) for key, s in series.items()
+                }
+                series = {key: each for key, each in cut.items() if len(each.samples.steps)}
+            self._add_scalars(series, scalars)
+            self._add_others(series, others)
+            if self.started is None and series:
+                self.started = min(float(each.samples.times[0]) for each in series.values())
+            self.series, changed = series, True
+        return changed
+
+    def _add_scalars(self, series: dict[tuple[str, str], Series], scalars: Columns) -> None:
+        order = scalars.code.argsort(kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(scalars.code[order])) + 1):
+            if len(rows):
+                tag = self._decoder.tags[scalars.code[rows[0]]]
+                if ("scalars", tag) not in series:
+                    metadata = SummaryMetadata()
+                    metadata.MergeFrom(self._decoder.state.metadata.get(tag, _SCALAR))
+                    metadata.MergeFrom(_SCALAR)
+                    series["scalars", tag] = Series(metadata, Samples.empty(float))
+                _, steps, values, times = scalars.select(rows)
+                self._extend(series, ("scalars", tag), steps, times, values)
+
+    def _add_others(self, series: dict[tuple[str, str], Series], values: list[Value]) -> None:
+        grouped: dict[tuple[str, str], list[Value]] = defaultdict(list)
+        for value in values:
+            if value.plugin and value.plugin != PLUGIN_NAME:
+                grouped[value.plugin, value.tag].append(value)
+        for key, group in grouped.items():
+            try:
+                converted = [self._converted(value) for value in group]
+            except (ValueError, IndexError) as error:
+                text = f"{self.follower.folder}: skipped values of {key[1]!r}: {error}"
+                warnings.warn(text, CorruptLogWarning, stacklevel=1)
+                continue
+            series.setdefault(key, Series(converted[0][0], Samples.empty(object)))
+            arrays = np.fromiter((array for _, array in converted), object)
+            steps, times = [each.step for each in group], [each.wall_time for each in group]
+            self._extend(series, key, np.array(steps), np.array(times), arrays)
+
+    def _converted(self, value: Value) -> tuple[Any, Any]:
+        """The metadata and the array that TensorBoard's dashboards expect, from any older form."""
+        event = Event()
+        event.summary.value.append(data_compat.migrate_value(value.proto))
+        [migrated] = dataclass_compat.migrate_event(event, self._first_metadata)
+        [proto] = migrated.summary.value
+        return SummaryMetadata.FromString(proto.metadata.SerializeToString()), tensor_array(
+            proto.tensor
+        )
+
+    def _extend(
+        self, series: dict[tuple[str, str], Series], key: tuple[str, str], *columns: Any
+    ) -> None:
+        least = self._samples.get(key[0], _OTHER_SAMPLES)
+        steps, times, values = columns
+        samples = series[key].samples.extended(steps, times, values, least)
+        series[key] = series[key]._replace(samples=samples)

@@ -1,0 +1,64 @@
+"""`bigdl-tb serve`: TensorBoard, live, over any back end."""
+
+import signal
+from typing import Any
+
+import click
+
+from bigdl_tb.cli.options import storage_option
+
+
+def _count_or_all(_: click.Context, __: click.Parameter, text: str) -> int | None:
+    if text.strip().lower() == "all":
+        return None
+    if not text.strip().isdecimal():
+        raise click.BadParameter("give a count, or 'all'")
+    return int(text)
+
+
+@click.command()
+@click.argument("folder", metavar="[LOGDIR]", required=False)
+@click.option("--logdir", help="The same as LOGDIR.")
+@click.option("--port", help="Default: 6006, or the next free one. 0 takes any.")
+@click.option("--host", help="The address to listen on. Default: 127.0.0.1.")
+@click.option("--bind_all", "--bind-all", is_flag=True, help="Listen on every interface.")
+@click.option("--path_prefix", "--path-prefix", help="The path that a proxy serves it under.")
+@click.option(
+    "--samples_per_plugin", "--samples-per-plugin", help="As in scalars=5000,images=0 (0 is all)."
+)
+@click.option(
+    "--executors",
+    default="20",
+    show_default=True,
+    metavar="N|all",
+    callback=_count_or_all,
+    help="How many of each job's newest executors to list as runs.",
+)
+@storage_option
+def serve(
+    folder: str | None,
+    logdir: str | None,
+    bind_all: bool,
+    executors: int | None,
+    storage_options: dict[str, Any],
+    **flags: str | None,
+) -> None:
+    """Serve TensorBoard for LOGDIR.
+
+    LOGDIR defaults to BIGDL_TB_LOG_DIR, then SUBMARINE_TENSORBOARD_LOG_DIR.
+    """
+    if folder and logdir:
+        raise click.UsageError("give the folder once: as LOGDIR or as --logdir")
+    from bigdl_tb.board.server import Server
+    from bigdl_tb.run.spec import resolve_log_dir
+
+    top = resolve_log_dir(folder or logdir, storage_options)
+    if not bind_all:
+        flags["host"] = flags["host"] or "127.0.0.1"
+    if flags["path_prefix"]:
+        flags["path_prefix"] = "/" + flags["path_prefix"].strip().strip("/")
+    words = [f"--{name}={value.strip()}" for name, value in flags.items() if value]
+    server = Server(top, words + ["--bind_all"] * bind_all, executors)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.echo(f"TensorBoard for {top} is at {server.url} (Ctrl-C ends it)")
+    server.serve()

@@ -1,0 +1,167 @@
+"""What the server answers, over real HTTP."""
+
+import contextlib
+import os
+import shutil
+import socket
+
+import numpy as np
+import pytest
+import tensorboardX
+from hypothesis import given
+from hypothesis import strategies as st
+
+import bigdl_tb as tb
+from bigdl_tb.board import watcher
+from bigdl_tb.board.samples import Samples
+from bigdl_tb.board.server import Server
+from bigdl_tb.reader.compaction import compact_folder
+from bigdl_tb.storage.local import LocalStore
+from bigdl_tb.storage.location import locate
+from tests.board.support import fetch, get, served, served_curve
+from tests.support import eventually, python
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    def start(path, *flags, options=None, **more):
+        server = Server(locate(path, options), ["--host=127.0.0.1", "--port=0", *flags], **more)
+        server.start()
+        stack.callback(server.stop)
+        return server.url
+
+    monkeypatch.setattr(watcher, "POLL_SECONDS", 0.1)
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+def log(path, steps, value=1, name="app", **options):
+    with tb.TrainSummary(path, name, **options) as summary:
+        summary.add_series("x", [value] * len(steps), steps)
+
+
+def becomes(url, expected, run="app/train"):
+    eventually(lambda: served_curve(url, run, "x") == expected)
+
+
+def test_every_dashboard_has_its_data(tmp_path, serve):
+    with tensorboardX.SummaryWriter(tmp_path / "a b/<c>") as writer:
+        writer.add_histogram("h", np.arange(100), 1)
+        writer.add_text("t", "hello", 2)
+        writer.add_image("i", np.zeros((3, 2, 4)), 3)
+        writer.add_hparams({"rate": 0.5}, {"score": 0.25}, name="trial")
+    url, run = serve(tmp_path), "a b/<c>"
+    eventually(lambda: served_curve(url, f"{run}/trial", "score"))
+    eventually(lambda: get(url, "data/plugin/images/tags").get(run))
+
+    [(_, step, buckets)] = get(url, "data/plugin/histograms/histograms", run=run, tag="h")
+    assert (step, sum(count for *_, count in buckets)) == (1, 100)
+    assert get(url, "data/plugin/distributions/distributions", run=run, tag="h")[0][2][-1][1] == 99
+    assert "hello" in get(url, "data/plugin/text/text", run=run, tag="t/text_summary")[0]["text"]
+    [image] = get(url, "data/plugin/images/images", run=run, tag="i")
+    png = fetch(url, "data/plugin/images/individualImage", blob_key=image["query"].split("=")[1])
+    assert png == tb.read_images(tmp_path)["image"][0].as_py()
+    request = '{"sliceSize": 9, "allowedStatuses": ["STATUS_SUCCESS"]}'
+    [group] = get(url, "data/plugin/hparams/session_groups", request=request)["sessionGroups"]
+    assert (group["hparams"], group["metricValues"][0]["value"]) == ({"rate": 0.5}, 0.25)
+
+
+@pytest.mark.filterwarnings("ignore:cannot read")
+def test_it_follows_a_late_folder_a_resume_compaction_and_deletion(tmp_path, serve):
+    logs = tmp_path / "logs"
+    url = serve(logs)
+    log(logs, [1, 2, 3])
+    becomes(url, [(1, 1), (2, 1), (3, 1)])
+    log(logs, [2], value=5, resume_step=2)
+    becomes(url, [(1, 1), (2, 5)])
+    assert compact_folder(locate(logs / "app/train")) == (2, 1)
+    log(logs, [3], value=6)
+    becomes(url, [(1, 1), (2, 5), (3, 6)])
+    for file in (logs / "app/train").iterdir():
+        file.unlink()
+    log(logs, [9])
+    becomes(url, [(9, 1)])
+    shutil.rmtree(logs / "app")
+    eventually(lambda: get(url, "data/runs") == [])
+
+
+def test_it_keeps_serving_through_an_outage(tmp_path, serve, monkeypatch, recwarn):
+    def down(*_):
+        raise OSError("storage is down")
+
+    log(tmp_path, [1])
+    url = serve(tmp_path)
+    becomes(url, [(1, 1)])
+    log(tmp_path, [2])
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalStore, "list", down)
+        eventually(lambda: any("storage is down" in str(each.message) for each in recwarn))
+        assert served_curve(url, "app/train", "x")[0] == (1, 1)
+    log(tmp_path, [3])
+    becomes(url, [(1, 1), (2, 1), (3, 1)])
+
+
+def test_on_s3(s3_dir, serve):
+    uri, options = s3_dir
+    log(uri, [1], storage_options=options)
+    url = serve(uri, options=options)
+    log(uri, [2], storage_options=options)
+    becomes(url, [(1, 1), (2, 1)])
+
+
+@pytest.mark.parametrize(("executors", "listed"), [(20, 20), (None, 1000)])
+def test_the_summaries_come_first_among_a_thousand_executors(tmp_path, serve, executors, listed):
+    log(tmp_path, [1])
+    [file] = tmp_path.rglob("*tfevents*")
+    names = [f"app/executors/{1_700_000_000 + n}.host.1" for n in range(1000)]
+    for name in [*names, "app/validation"]:
+        shutil.copytree(file.parent, tmp_path / name)
+    url = serve(tmp_path, executors=executors)
+    expected = ["app/train", "app/validation", *names[-listed:]]
+    eventually(lambda: get(url, "data/runs") == expected)
+
+
+def test_a_long_curve_is_sampled_from_end_to_end_unless_all_is_asked_for(tmp_path, serve):
+    log(tmp_path, range(50_000))
+    sampled, whole = serve(tmp_path), serve(tmp_path, "--samples_per_plugin=scalars=0")
+    becomes(whole, [(step, 1) for step in range(50_000)])
+    eventually(lambda: served_curve(sampled, "app/train", "x")[-1:] == [(49_999, 1)])
+    steps = [step for step, _ in served_curve(sampled, "app/train", "x")]
+    assert (len(steps), steps[0]) == (1000, 0)
+    assert np.diff(steps).max() <= 100
+
+
+@given(st.lists(st.integers(1, 200), min_size=1), st.integers(1, 20))
+def test_a_sample_does_not_depend_on_how_points_arrive(sizes, least):
+    steps = np.arange(sum(sizes))
+    samples = Samples.empty(float)
+    for part in np.split(steps, np.cumsum(sizes)[:-1]):
+        samples = samples.extended(part, part, part, least)
+    assert samples.steps.tolist() == sorted({*steps[:: samples.stride], steps[-1]})
+    assert min(least, len(steps)) <= len(samples.steps) <= 2 * least + 1
+
+
+def test_a_port_that_is_taken(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(OSError, match="in use"):
+        Server(locate(tmp_path), ["--host=127.0.0.1", f"--port={taken.getsockname()[1]}"])
+
+
+def test_the_bare_command_is_live_on_hdfs_while_a_writer_never_pauses(hdfs_dir):
+    program = """
+        import itertools, sys, bigdl_tb
+        summary = bigdl_tb.TrainSummary(sys.argv[1], "app")
+        for step in itertools.count():
+            summary.add_scalar("x", 1, step)
+            summary.flush()
+            print(step, flush=True)
+    """
+    env = os.environ | {"SUBMARINE_TENSORBOARD_LOG_DIR": hdfs_dir}
+    with served(env=env) as url, python(program, hdfs_dir) as writer:
+        try:
+            assert url.startswith("http://127.0.0.1:")
+            flushed = 0
+            for _ in range(3):
+                flushed = next(step for step in map(int, writer.stdout) if step > flushed + 20)
+                eventually(lambda n=flushed: served_curve(url, "app/train", "x")[n:], seconds=5)
+        finally:
+            writer.kill()
