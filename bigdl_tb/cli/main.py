@@ -11,6 +11,7 @@ from bigdl_tb.cli.doctor import doctor
 from bigdl_tb.cli.export import export
 from bigdl_tb.cli.ls import ls
 from bigdl_tb.cli.output import plain
+from bigdl_tb.cli.serve import serve
 from bigdl_tb.cli.tail import tail
 from bigdl_tb.cli.verify import verify
 
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[ls, tail, export, verify, aggregate, compact, doctor],
+    commands=[ls, tail, export, verify, aggregate, compact, serve, doctor],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="bigdl_tb")
