@@ -26,9 +26,9 @@ def three_runs(folder, **options):
 def stop_after(monkeypatch, store, count):
     """Interrupt once that many changes to storage have been made."""
     calls = itertools.count(1)
-    for name in "put", "delete":
+    for name, method in ("put", store.put), ("delete", store.delete):
 
-        def change(*args, real=getattr(store, name)):
+        def change(*args, real=method):
             real(*args)
             if next(calls) == count:
                 raise KeyboardInterrupt
