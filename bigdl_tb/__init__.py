@@ -19,6 +19,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bigdl_tb.board.notebook import show as show
+    from bigdl_tb.board.plot import plot as plot
     from bigdl_tb.errors import CorruptLogWarning as CorruptLogWarning
     from bigdl_tb.errors import WriteError as WriteError
     from bigdl_tb.reader.follow import follow as follow
@@ -42,6 +44,8 @@ if TYPE_CHECKING:
     from bigdl_tb.writer.triggers import TriggerOr as TriggerOr
 
 _EXPORTS = {
+    "board.notebook": "show",
+    "board.plot": "plot",
     "errors": "CorruptLogWarning WriteError",
     "reader.follow": "follow",
     "reader.tables": "read_histograms read_hparams read_images read_scalars read_text",

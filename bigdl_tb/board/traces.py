@@ -1,5 +1,6 @@
 """Local copies of profiler traces, since torch-tb-profiler reads its log folder by itself."""
 
+import os
 import re
 import tempfile
 from collections.abc import Sequence
@@ -21,12 +22,18 @@ class TraceCopies:
     def update(self, name: str, entries: Sequence[Entry]) -> None:
         if ".." in name.split("/"):  # an object's key may hold anything
             return
+        here, staged = self.folder / name, {}
         for entry in entries:
             is_trace = _TRACE.fullmatch(entry.name) and not entry.is_dir
             if is_trace and self._sizes.get((name, entry.name)) != entry.size:
                 content = (self._top / name / entry.name).read()
-                self.folder.store.put((self.folder / name / entry.name).path, [content])
-                self._sizes[name, entry.name] = len(content)
+                if len(content) >= entry.size:  # else another program is still writing it
+                    here.store.put((here / f"{entry.name}.new").path, [content])
+                    staged[entry.name] = len(content)
+        # The profiler reads a folder only once, so its traces must appear together.
+        for file, size in staged.items():
+            os.replace((here / f"{file}.new").path, (here / file).path)
+            self._sizes[name, file] = size
 
     def remove(self) -> None:
         self._temporary.cleanup()

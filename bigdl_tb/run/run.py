@@ -100,6 +100,11 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.path}{' (closed)' if self._current_spec().closed else ''}>"
 
+    def _repr_html_(self) -> str:
+        from bigdl_tb.run.overview import run_html
+
+        return run_html(self._current_spec(), self._driver)
+
     def __getstate__(self) -> RunSpec:
         spec = self._current_spec()
         if self._driver and not self._driver.forked and (context := spark_context()):

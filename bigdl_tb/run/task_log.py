@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import asdict
 from time import time
 from typing import Any
@@ -13,6 +14,7 @@ from bigdl_tb.format.histogram import Histogram
 from bigdl_tb.format.records import HISTOGRAM, REDUCES, Record, State, encode_record
 from bigdl_tb.run.combine import fold
 from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.traces import store_trace
 from bigdl_tb.run.worker import Worker
 from bigdl_tb.writer.queue import Stats
 
@@ -64,6 +66,11 @@ class TaskLog:
             worker.engine.put(value_event(histogram.to_value(tag), step, now), 1)
             self._cost += _HISTOGRAM_COST
             self._add(tag, step, HISTOGRAM, 1.0, histogram, now)
+
+    def trace_handler(self) -> Callable[[Any], None]:
+        """For `torch.profiler.profile(on_trace_ready=...)`: stores each trace in `profile/`."""
+        patience = self._entered().engine.patience
+        return lambda profiler: store_trace(self._spec, patience, profiler)
 
     def __enter__(self) -> "TaskLog":
         if self._worker:
