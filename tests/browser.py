@@ -35,3 +35,22 @@ def browser_page(width=1400, height=900, **options):
             yield browser.new_page(viewport={"width": width, "height": height}, **options)
         finally:
             browser.close()
+
+
+def watch_for_trouble(page, url):
+    """A list that gains each request that fails or leaves `url`, and each script error."""
+    trouble = []
+
+    def check(request):
+        if not request.url.startswith((url, "data:", "blob:")):
+            trouble.append(f"{request.url} is outside {url}")
+
+    def failed(request):
+        if request.failure != "net::ERR_ABORTED":  # the page itself no longer wanted it
+            trouble.append(f"{request.url}: {request.failure}")
+
+    page.on("request", check)
+    page.on("requestfailed", failed)
+    page.on("response", lambda r: r.status >= 400 and trouble.append(f"{r.url}: {r.status}"))
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    return trouble

@@ -1,0 +1,1 @@
+"""The Spark tab: which worker is slow, and which failed."""

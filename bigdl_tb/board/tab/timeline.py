@@ -1,0 +1,190 @@
+"""Task attempts by worker, and which of them went wrong. No I/O and no clock."""
+
+import heapq
+import math
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bigdl_tb.format.records import Record
+
+MAX_ATTEMPTS = 10_000
+MAX_NOTABLE = 1_000  # failed, retried and open attempts, kept beyond those
+MAX_WORKERS = 2_000  # in a view
+SLOW_FACTOR = 2.0
+SLOW_SECONDS = 0.5
+SILENT_SECONDS = 120.0  # an open block writes a record every 20 s
+
+_HEALTH = ("lag", "retries", "dropped", "queued", "written")
+
+
+@dataclass(slots=True, eq=False)
+class _Attempt:
+    worker: str
+    attempt: tuple[float, int]
+    stage: int | None
+    share: int | str  # Spark's partition, where there is one
+    retry: int
+    start: float
+    end: float
+    peers: Hashable = None  # equal for attempts that should take about as long
+    step: int | None = None
+    error: str | None = None
+    open: tuple[str, ...] = ()  # blocks
+
+    @property
+    def task(self) -> Hashable:
+        return (None if self.stage is None else self.peers), self.share
+
+
+@dataclass(slots=True)
+class _Worker:
+    first: float
+    last: float
+    failed: int = 0
+    health: dict[str, float] = field(default_factory=dict)
+    worst_lag: float = 0.0
+
+
+class Timeline:
+    """A Spark attempt's blocks make one bar. Outside Spark each block is one."""
+
+    def __init__(self) -> None:
+        self._attempts: dict[Hashable, _Attempt] = {}
+        self._workers: dict[str, _Worker] = {}
+        self._since = -math.inf  # before this, ordinary attempts have been forgotten
+
+    def add(self, name: str, record: Record) -> None:
+        if not math.isfinite(record.started + record.time):
+            return
+        key = record.block if record.stage is None else (name, record.attempt)
+        attempt = self._attempts.get(key)
+        if attempt is None:
+            share = record.share if record.partition is None else record.partition
+            attempt = self._attempts[key] = _Attempt(
+                name, record.attempt, record.stage, share, record.retry, record.started, record.time
+            )
+        attempt.end = max(attempt.end, record.time)
+        others = tuple(block for block in attempt.open if block != record.block)
+        attempt.open = (*others, record.block) if record.state == "open" else others
+        if attempt.step is None and record.values:
+            attempt.step = min(value[1] for value in record.values)
+        if record.stage is not None:
+            attempt.peers = record.attempt[0], record.stage
+        elif attempt.step is not None:
+            attempt.peers = record.summary, record.dataset, attempt.step
+
+        worker = self._workers.setdefault(name, _Worker(record.started, record.time))
+        worker.last = max(worker.last, record.time)
+        worker.health = {name: _number(record.health.get(name)) for name in _HEALTH}
+        worker.worst_lag = max(worker.worst_lag, worker.health["lag"])
+        if record.state == "failed" and not attempt.error:
+            attempt.error = (record.error or "an error")[:100]
+            worker.failed += 1
+        if len(self._attempts) > 2 * MAX_ATTEMPTS + MAX_NOTABLE:
+            self._forget()
+
+    def view(self, now: float, closed: bool) -> dict[str, Any]:
+        """`now` is a time up to which every record has been added."""
+        self._forget()
+        attempts = list(self._attempts.values())
+        states = _states(attempts, now, closed)
+        usual = _stragglers(
+            a for a in attempts if states[a] in ("ok", "running") and a.start >= self._since
+        )
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        delays: dict[str, float] = defaultdict(float)
+        for a in attempts:
+            counts[a.worker].update(
+                attempts=1, lost=states[a] == "lost", slow=a in usual, retried=a.retry > 0
+            )
+            if a in usual:
+                delays[a.worker] += a.end - a.start - usual[a]
+        rows: list[dict[str, Any]] = [
+            {
+                "name": name,
+                "first": worker.first,
+                "last": worker.last,
+                "failed": worker.failed,
+                "delay": round(delays[name], 3),
+                "worstLag": worker.worst_lag,
+                **{key: int(counts[name][key]) for key in ("attempts", "lost", "slow", "retried")},
+                **worker.health,
+            }
+            for name, worker in self._workers.items()
+        ]
+        rows = sorted(heapq.nlargest(MAX_WORKERS, rows, key=_trouble), key=lambda row: row["name"])
+        index = {row["name"]: number for number, row in enumerate(rows)}
+        return {
+            "workers": rows,
+            "workerCount": len(self._workers),
+            "since": self._since if math.isfinite(self._since) else None,
+            "attempts": [
+                (
+                    *(index[a.worker], round(a.start, 3), round(a.end - a.start, 3), states[a]),
+                    *(a.stage, str(a.share)[:100], a.retry, a.error, usual.get(a)),
+                    None if a.step is None else str(a.step),  # past 2**53, a number would round
+                )
+                for a in attempts
+                if a.worker in index
+            ],
+        }
+
+    def _forget(self) -> None:
+        if len(self._attempts) <= MAX_ATTEMPTS:
+            return
+        # By time, not by arrival: the files are read one worker after another.
+        ordered = sorted(self._attempts.items(), key=lambda item: -item[1].start)
+        self._since = max(self._since, ordered[MAX_ATTEMPTS - 1][1].start)
+        recent = [item for item in ordered[:MAX_ATTEMPTS] if item[1].start >= self._since]
+        notable = [(k, a) for k, a in ordered[len(recent) :] if a.error or a.retry or a.open]
+        self._attempts = dict(recent + notable[:MAX_NOTABLE])
+
+
+def _states(attempts: list[_Attempt], now: float, closed: bool) -> dict[_Attempt, str]:
+    finishers: dict[Hashable, _Attempt] = {}
+    for a in sorted(attempts, key=lambda a: a.end):
+        if not a.open and not a.error:
+            finishers[a.task] = a
+
+    def state(a: _Attempt) -> str:
+        if a.error:
+            return "failed"
+        if not a.open:
+            return "ok"
+        other = finishers.get(a.task)
+        replaced = other and other.attempt != a.attempt and other.end >= a.end
+        return "lost" if closed or replaced or now - a.end > SILENT_SECONDS else "running"
+
+    return {a: state(a) for a in attempts}
+
+
+def _stragglers(attempts: Iterable[_Attempt]) -> dict[_Attempt, float]:
+    """Each straggler, with the median time of its peers that have ended."""
+    groups: dict[Hashable, list[_Attempt]] = defaultdict(list)
+    for a in attempts:
+        if a.peers:
+            groups[a.peers].append(a)
+    found = {}
+    for group in groups.values():
+        times = sorted(a.end - a.start for a in group if not a.open)
+        for a in group:
+            took = a.end - a.start
+            # Without its own time, or the slower of two could never stand out.
+            own = len(times) if a.open else bisect_left(times, took)
+            if others := len(times) - (not a.open):
+                low, high = (times[i + (i >= own)] for i in ((others - 1) // 2, others // 2))
+                usual = (low + high) / 2
+                if took >= max(SLOW_FACTOR * usual, usual + SLOW_SECONDS):
+                    found[a] = round(usual, 4)
+    return found
+
+
+def _trouble(row: dict[str, Any]) -> tuple[bool, float]:
+    return any(row[key] for key in ("failed", "lost", "slow", "dropped")), row["last"]
+
+
+def _number(value: object) -> float:
+    return value if isinstance(value, int | float) and 0 <= value < 2**63 else 0

@@ -1,0 +1,147 @@
+"""The real server and the Spark tab, in headless Chromium."""
+
+import contextlib
+import math
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from bigdl_tb import Run
+from tests.board.support import get, served
+from tests.board.tab_logs import simulate
+from tests.browser import browser_page, watch_for_trouble
+from tests.support import eventually
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page():
+    # Not shared: Playwright's event loop would stay on under other tests.
+    with browser_page() as page:
+        yield page
+
+
+def spark_tab(page):
+    page.get_by_role("tab", name="Spark").click()  # only an active plugin has one
+    return page.frame_locator("iframe[src*=bigdl_tb]")
+
+
+def hover(tab, selector):
+    tab.locator(selector).first.hover(force=True)
+    return tab.get_by_role("tooltip")
+
+
+def train(spark, run, step):
+    """At step 2, partition 0 fails once. At step 3, partition 1 is slow."""
+
+    def task(rows):
+        from pyspark import TaskContext
+
+        context = TaskContext.get()
+        with run.task() as log:
+            log.add_scalar("Loss", 1 / step + context.partitionId(), step)
+            if (step, context.partitionId(), context.attemptNumber()) == (2, 0, 0):
+                raise MemoryError
+            time.sleep(2 * ((step, context.partitionId()) == (3, 1)))
+
+    spark.sparkContext.parallelize(range(2), 2).foreachPartition(task)
+    run.flush()
+
+
+@pytest.mark.parametrize("prefix", ["/", "/tensorboard/viewer/"])
+def test_watching_a_job_train_on_hdfs(spark, hdfs_dir, page, prefix):
+    flags = [] if prefix == "/" else ["--path_prefix", prefix]
+    with Run(hdfs_dir, "digits") as run, served(hdfs_dir, *flags) as url:
+        assert re.fullmatch(rf"http://[^/]+{prefix}", url)
+        trouble = watch_for_trouble(page, url)
+        train(spark, run, 1)
+        eventually(lambda: "digits/train" in get(url, "data/plugin/scalars/tags"))
+        page.goto(f"{url}?tagFilter=Loss#timeseries")
+        expect(page.locator("runs-selector").get_by_text("digits/train")).to_be_visible()
+        expect(page.locator("runs-selector")).to_contain_text("digits/executors/")
+        last_point = page.locator("scalar-card data-table").first
+
+        def shows(step):
+            page.locator("app-header-reload button").click(force=True)
+            page.wait_for_timeout(300)
+            return re.search(rf"digits/train\s*[\d.]+\s*[\d.]+\s+{step}\s", last_point.inner_text())
+
+        eventually(lambda: shows(1))
+        train(spark, run, 2)
+        eventually(lambda: shows(2))
+
+        tab = spark_tab(page)
+        expect(tab.locator("#curve")).to_contain_text("2 steps")
+        train(spark, run, 3)
+        expect(tab.locator("#curve")).to_contain_text("3 steps")
+        expect(tab.locator("#headline")).to_contain_text("1 slow worker")
+        expect(tab.locator("#headline")).to_contain_text("failed 1 attempt (MemoryError)")
+        expect(tab.locator("#timeline .mark.retry")).to_have_count(1)
+        expect(hover(tab, "#timeline rect.slow")).to_contain_text(
+            re.compile("partition 1, step 3.*Straggler")
+        )
+        expect(hover(tab, "#timeline .mark.failed")).to_contain_text("Failed with MemoryError")
+        expect(hover(tab, "#curve svg")).to_contain_text("Step 2: 1The mean over 2 slots")
+        assert trouble == []
+
+
+@contextlib.contextmanager
+def stock_tensorboard(folder, *flags):
+    command = [sys.executable, "-m", "tensorboard.main", "--logdir", folder, "--port=0", *flags]
+    with subprocess.Popen([*command, "--host=127.0.0.1"], stderr=subprocess.PIPE) as server:
+        try:
+            lines = (re.search(r" at (http://\S+/) \(", line.decode()) for line in server.stderr)
+            yield next(filter(None, lines))[1]
+        finally:
+            server.terminate()
+
+
+@pytest.mark.parametrize("fast", ["true", "false"])
+def test_stock_tensorboard_with_markup_in_names(tmp_path, page, fast):
+    with Run(tmp_path, "diverged") as run, run.task() as log:
+        log.add_scalar("Loss", math.nan, 1)
+    simulate(tmp_path / MARKUP, 20, tag=MARKUP)
+    with stock_tensorboard(tmp_path, f"--load_fast={fast}") as url:
+        assert get(url, "data/plugins_listing")["bigdl_tb"]["enabled"]
+        trouble = watch_for_trouble(page, url)
+        page.goto(f"{url}#bigdl_tb")
+        tab = spark_tab(page)
+        expect(tab.locator("#status")).to_have_text("Finished · 20 workers")
+        expect(tab.locator("#job option:checked")).to_have_text(MARKUP)
+        expect(tab.locator("#tag option:checked")).to_have_text(MARKUP)
+        expect(hover(tab, "#timeline .mark.lost")).to_contain_text("never ended")
+        expect(hover(tab, "#timeline rect.save")).to_contain_text("Checkpoint at step 30")
+        assert tab.locator("img").count() == 0
+
+        chart, stragglers = tab.locator("#timeline"), tab.locator("#timeline rect.slow")
+        stragglers.first.drag_to(tab.locator("#timeline .mark.failed"), force=True)
+        expect(stragglers).to_have_count(1)
+        chart.dblclick()
+        expect(stragglers).to_have_count(4)
+
+        expect(tab.locator("html")).to_have_css("background-color", "rgb(255, 255, 255)")
+        page.locator("app-header-dark-mode-toggle button").click()
+        page.get_by_role("menuitem", name="Dark").click()
+        expect(tab.locator("html")).to_have_css("background-color", "rgb(48, 48, 48)")
+
+        tab.locator("#job").select_option("diverged")
+        expect(tab.locator("#headline")).to_have_text("No worker is slowNo attempt failed")
+        expect(hover(tab, "#curve svg")).to_contain_text("Step 1: NaN")
+        assert trouble == []
+
+
+def test_the_empty_state_gives_way_to_a_job(tmp_path, page):
+    with served(tmp_path) as url:
+        page.goto(f"{url}data/plugin_entry.html?name=bigdl_tb")
+        expect(page.locator("#empty")).to_contain_text("No Spark job has logged here yet")
+        simulate(tmp_path / MARKUP, 2)
+        expect(page.locator("#headline")).to_contain_text("1 slow worker")
+        expect(page.locator("#empty")).to_be_empty()
+    expect(page.locator("#warnings")).to_contain_text("Cannot reach TensorBoard")
