@@ -18,7 +18,7 @@ export SPARK_LOCAL_IP ?= 127.0.0.1
 # Another Spark on this machine would not match the pyspark in the virtual environment.
 unexport SPARK_HOME PYSPARK_DRIVER_PYTHON
 
-.PHONY: help demo test chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
+.PHONY: help demo test test-torch chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s%s\n", $$1, $$2}' Makefile
@@ -29,9 +29,12 @@ demo: need-java $(VENV)/.installed-demo ## Train on local Spark, logging to LOGD
 		--conf spark.ui.enabled=false \
 		jobs/train_classifier.py --log-dir "$(LOGDIR)" $(ARGS)
 
-test: need-java need-maven $(VENV)/.installed-test ## Run every test; ARGS go to pytest
+test: need-java need-maven $(VENV)/.installed-test ## Run the tests; ARGS go to pytest
 	@$(PY) -m tests.cluster.jars
-	$(PY) -m pytest $(ARGS)
+	$(PY) -m pytest --ignore tests/torch $(ARGS)
+
+test-torch: need-java $(TORCH_ENV)/.installed ## Run the tests that need torch
+	PATH="$(CURDIR)/$(TORCH_ENV)/bin:$$PATH" $(TORCH_PY) -m pytest tests/torch $(ARGS)
 
 chaos: need-java need-maven $(VENV)/.installed-test ## Train while Spark and HDFS are killed; ARGS='--seeds 20'
 	@$(PY) -m tests.cluster.jars

@@ -66,6 +66,9 @@ def run(services: Services) -> None:
         name: partial(scalar_rate, services, make, PEER_EVENTS) for name, make in PEERS.items()
     }
     works["bigdl_tb"] = partial(scalar_rate, services, ours, OUR_EVENTS)
+    works["bigdl_tb.SummaryWriter"] = partial(
+        scalar_rate, services, bigdl_tb.SummaryWriter, OUR_EVENTS
+    )
     works["bigdl_tb on HDFS"] = partial(scalar_rate, services, ours, OUR_EVENTS, on_hdfs=True)
     works["bigdl_tb, add_series"] = partial(series_rate, services)
     rates = medians(works)
@@ -73,5 +76,6 @@ def run(services: Services) -> None:
         show(f"scalars, {name}", rate, "/s")
     best = max(rates[name] for name in PEERS)
     ratio("add_scalar, to the best peer", rates["bigdl_tb"] / best, least=15)
+    ratio("SummaryWriter, to the best peer", rates["bigdl_tb.SummaryWriter"] / best, least=15)
     ratio("add_series, to the best peer", rates["bigdl_tb, add_series"] / best, least=200)
     ratio("add_scalar on HDFS, to local", rates["bigdl_tb on HDFS"] / rates["bigdl_tb"], least=0.7)

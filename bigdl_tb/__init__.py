@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from bigdl_tb.run.run import Run as Run
     from bigdl_tb.spark.registration import register_data_source as register_data_source
     from bigdl_tb.writer.event_writer import EventWriter as EventWriter
+    from bigdl_tb.writer.file_writer import summary_file_writer as summary_file_writer
     from bigdl_tb.writer.summaries import TrainSummary as TrainSummary
     from bigdl_tb.writer.summaries import ValidationSummary as ValidationSummary
+    from bigdl_tb.writer.summary_writer import SummaryWriter as SummaryWriter
     from bigdl_tb.writer.triggers import EveryEpoch as EveryEpoch
     from bigdl_tb.writer.triggers import MaxEpoch as MaxEpoch
     from bigdl_tb.writer.triggers import MaxIteration as MaxIteration
@@ -52,6 +54,8 @@ _EXPORTS = {
     "run.run": "Run",
     "spark.registration": "register_data_source",
     "writer.event_writer": "EventWriter",
+    "writer.file_writer": "summary_file_writer",
+    "writer.summary_writer": "SummaryWriter",
     "writer.summaries": "TrainSummary ValidationSummary",
     "writer.triggers": "EveryEpoch MaxEpoch MaxIteration MaxScore MinLoss SeveralIteration "
     "TriggerAnd TriggerOr",

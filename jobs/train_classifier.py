@@ -205,7 +205,7 @@ def main() -> None:
         )
         with run:
             train(run, data, args)
-    print(f"View the logs with:\n  tensorboard --logdir {shlex.quote(str(run.path))}")
+    print(f"View the logs with:\n  bigdl-tb serve {shlex.quote(str(run.path))}")
 
 
 if __name__ == "__main__":

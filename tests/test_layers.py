@@ -3,7 +3,16 @@ from pathlib import Path
 
 import bigdl_tb
 
-LAYERS = [{"errors"}, {"format"}, {"storage"}, {"writer", "reader"}, {"run"}, {"spark"}, {"board"}, {"cli"}]
+LAYERS = [
+    {"errors"},
+    {"format"},
+    {"storage"},
+    {"writer", "reader"},
+    {"run"},
+    {"spark"},
+    {"board"},
+    {"cli", "pytest_plugin"},
+]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
 PACKAGE = Path(bigdl_tb.__file__).parent
 

@@ -1,6 +1,7 @@
 """What callers may log. Each check returns the value in the form that the encoders take."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,25 @@ def check_tag(tag: object) -> str:
     if text not in known_tags:
         if not text.strip():
             raise ValueError("tag must not be empty")
-        if len(text) > MAX_TAG_BYTES or len(_utf8(text)) > MAX_TAG_BYTES:
+        if len(text) > MAX_TAG_BYTES or len(_utf8(text, "tag")) > MAX_TAG_BYTES:
             raise ValueError(f"tag {text[:40]!r}... is over the limit of {MAX_TAG_BYTES} bytes")
         if len(known_tags) >= _MAX_KNOWN_TAGS:
             known_tags.clear()
         known_tags.add(text)
     return text
+
+
+def check_text(text: object, name: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"{name} must be text, not {_describe(text)}")
+    _utf8(text, name)
+    return text
+
+
+def check_mapping(mapping: object, name: str) -> Mapping[Any, Any]:
+    if not isinstance(mapping, Mapping):
+        raise TypeError(f"{name} must be a dict, not {_describe(mapping)}")
+    return mapping
 
 
 def check_number(value: Any, name: str = "value") -> float:
@@ -100,11 +114,11 @@ def _one(value: Any, name: str) -> float | int:
     return float(number) if array.dtype.kind == "f" else int(number)
 
 
-def _utf8(tag: str) -> bytes:
+def _utf8(text: str, name: str) -> bytes:
     try:
-        return tag.encode()
+        return text.encode()
     except UnicodeEncodeError:
-        raise ValueError(f"tag {tag!r} is not valid Unicode") from None
+        raise ValueError(f"{name} {text!r:.60} is not valid Unicode") from None
 
 
 def _describe(value: object) -> str:

@@ -97,13 +97,22 @@ class Histogram:
         shown[:-1] |= counts[1:] > 0
         low, high = (self.min, self.max) if len(self.buckets) else (0.0, 0.0)
         statistics = (low, high, counts.sum(), self.sum, self.sum_squares)
-        histogram = b"".join(double(field, x) for field, x in enumerate(statistics, 1))
-        if len(self.buckets):
-            histogram += nested(6, np.append(LIMITS, high)[shown].astype("<f8").tobytes())
-            histogram += nested(7, counts[shown].astype("<f8").tobytes())
-        note = f"{NON_FINITE_NOTE}{self.non_finite}".encode()
-        value = nested(1, tag.encode()) + nested(5, histogram)
-        return value + nested(7, note) if self.non_finite else value
+        limits = np.append(LIMITS, high)[shown]
+        return histogram_value(tag, statistics, limits, counts[shown], self.non_finite)
+
+
+def histogram_value(
+    tag: str, statistics: Sequence[Any], limits: NDArray[Any], counts: NDArray[Any], non_finite: int
+) -> bytes:
+    """`statistics` are the min, max, number, sum and sum of squares."""
+    histogram = b"".join(double(field, x) for field, x in enumerate(statistics, 1))
+    for field, array in ((6, limits), (7, counts)) if len(counts) else ():
+        histogram += nested(field, array.astype("<f8").tobytes())
+    return nested(1, tag.encode()) + nested(5, histogram) + non_finite_note(non_finite)
+
+
+def non_finite_note(count: int) -> bytes:
+    return nested(7, f"{NON_FINITE_NOTE}{count}".encode()) if count else b""
 
 
 def exact_sum(numbers: Sequence[float]) -> float:

@@ -33,6 +33,14 @@ def is_compacted(name: str) -> bool:
     return ours is not None and name[ours.end() :] == COMPACTED
 
 
+def check_suffix(suffix: object) -> str:
+    if not isinstance(suffix, str):
+        raise TypeError(f"filename_suffix must be text, not {type(suffix).__name__}")
+    if re.search(r"[/:\x00]", suffix) or len(suffix.encode()) > 100 or suffix == COMPACTED:
+        raise ValueError(f"filename_suffix {suffix!r:.120} cannot be the end of a file's name")
+    return suffix
+
+
 def write_order(name: str) -> tuple[float, str]:
     """A sort key that orders the files of different programs by time, and ours by name."""
     match = _SECONDS.search(name)

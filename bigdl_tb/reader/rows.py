@@ -14,15 +14,15 @@ Rows = Iterator[tuple[Any, ...]]
 
 
 def histogram_rows(value: Any) -> Rows:
+    non_finite = int(value.node_name.partition(NON_FINITE_NOTE)[2] or 0)
     if value.HasField("histo"):
         histo = value.histo
-        _, noted, count = value.node_name.partition(NON_FINITE_NOTE)
         statistics = histo.num, histo.min, histo.max, histo.sum, histo.sum_squares
-        yield histo.bucket_limit[:], histo.bucket[:], *statistics, int(count) if noted else 0
+        yield histo.bucket_limit[:], histo.bucket[:], *statistics, non_finite
     elif value.HasField("tensor"):
         left, right, counts = tensor_array(value.tensor).astype(float).reshape(-1, 3).T
         low, high = (left[0], right[-1]) if len(counts) else (None, None)
-        yield right, counts, counts.sum(), low, high, None, None, 0
+        yield right, counts, counts.sum(), low, high, None, None, non_finite
 
 
 def text_rows(value: Any) -> Rows:

@@ -15,6 +15,7 @@ from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, next_number
 from bigdl_tb.run.resume import Resumer
 from bigdl_tb.run.rewrite import recompute, rewrite
 from bigdl_tb.run.spec import SUMMARIES, RunSpec
+from bigdl_tb.run.stage_metrics import StageMetrics
 from bigdl_tb.run.worker import release_worker
 from bigdl_tb.writer import lifetime
 from bigdl_tb.writer.engine import Engine
@@ -25,7 +26,7 @@ _STRAGGLER_SECONDS = 2.0
 
 
 class Driver:
-    def __init__(self, spec: RunSpec, resume_step: int | None) -> None:
+    def __init__(self, spec: RunSpec, resume_step: int | None, spark_metrics: bool) -> None:
         self.spec = spec
         self.closed = self.forked = False
         self._close_lock = threading.RLock()
@@ -33,6 +34,7 @@ class Driver:
         self._in_outage = False
         self._manifest: Manifest | None = None
         self._patience = Patience(spec.timeout_millis)
+        self._stage_metrics: StageMetrics | None = None
         lifetime.watch(self)
         self.summaries: dict[str, Resumer] = {}
         for name in SUMMARIES:
@@ -52,6 +54,9 @@ class Driver:
         except BaseException:
             self._stop()
             raise
+        if spark_metrics:
+            engine = Engine(spec.folder / "spark", self._patience, spec.flush_millis)
+            self._stage_metrics = StageMetrics(engine, self._warn)
 
     def after_fork(self) -> None:
         self.forked = True
@@ -111,6 +116,8 @@ class Driver:
 
         if own := release_worker(self.spec.id):
             attempt(lambda seconds: own.close(min(seconds, own.patience.seconds(last_chance=True))))
+        if self._stage_metrics:
+            attempt(self._stage_metrics.close)
         attempt(self._read_to_the_end)
         self._aggregator.stop()
         self._aggregator.settle_what_was_read()

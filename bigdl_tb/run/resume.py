@@ -29,6 +29,7 @@ class Resumer:
         self.engine = engine
         self.step = step  # the lowest that was resumed from
         self.watching = True
+        self._step_given = step is not None
         self._warn = warn
         self._lock = threading.RLock()
         self._earlier: dict[str, NDArray[np.int64]] | None = None  # steps, by tag
@@ -71,6 +72,12 @@ class Resumer:
         steps = self._earlier.pop(tag)
         standing = steps if self.step is None else steps[steps < self.step]
         if not (standing >= step).any():
+            return
+        if self._step_given:
+            self._warn(
+                f"{self.engine.folder} has {tag!r} at step {step}, below resume_step={self.step}, "
+                "so its earlier points there stand beside the new ones"
+            )
             return
         self.step = step
         journal = bytes(self._journal)

@@ -25,6 +25,7 @@ class Run:
     Tasks log in `task()` blocks. The driver reduces what they log to one point for each tag and
     step in `train` and `validation`, whatever Spark retries. When storage fails, `on_error="warn"`
     lets the job go on, and `"raise"` raises `WriteError`, which makes Spark retry the task.
+    With `spark_metrics`, each stage's task times, GC, shuffle and spill go to the folder `spark`.
     """
 
     train: TrainSummary
@@ -37,6 +38,7 @@ class Run:
         *,
         resume_step: int | None = None,
         on_error: str = "warn",
+        spark_metrics: bool = False,
         flush_millis: int | None = None,
         timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
         storage_options: Options = None,
@@ -56,7 +58,7 @@ class Run:
             else check_positive(flush_millis, "flush_millis"),
             timeout_millis=check_positive(timeout_millis, "timeout_millis"),
         )
-        self._attach(spec, Driver(spec, resume_step))
+        self._attach(spec, Driver(spec, resume_step, spark_metrics))
 
     @property
     def path(self) -> str:

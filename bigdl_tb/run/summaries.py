@@ -24,6 +24,7 @@ class _RunSummary(Summary):
             self._engine = driver.summaries[self._FOLDER].engine
         else:
             self._engine = Engine(spec.folder / self._FOLDER, Patience())
+        self._engines = (self._engine,)
 
     def add_scalar(self, tag: str, value: Any, step: Any) -> None:
         if self._writable().summaries[self._FOLDER].watching:

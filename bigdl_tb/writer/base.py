@@ -1,6 +1,8 @@
 """What all public writers have in common."""
 
 import weakref
+from contextlib import ExitStack
+from dataclasses import astuple
 from typing import TypeVar
 
 from bigdl_tb.writer.engine import Engine
@@ -10,23 +12,27 @@ W = TypeVar("W", bound="Writer")
 
 
 class Writer:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        # A writer that is dropped without close() still writes its events, and ends its thread.
-        weakref.finalize(self, engine.hurry, close=True).atexit = False
+    def __init__(self, *engines: Engine) -> None:
+        self._engine, self._engines = engines[0], engines
+        for engine in engines:
+            # A writer that is dropped without close() still writes its events, and ends its thread.
+            weakref.finalize(self, engine.hurry, close=True).atexit = False
 
     @property
     def stats(self) -> Stats:
         """`written`, `dropped`, `retries` and `queued`, in this process."""
-        return self._engine.stats
+        return Stats(*map(sum, zip(*(astuple(e.stats) for e in self._engines), strict=True)))
 
     def flush(self) -> None:
         """Return once all that was logged is in storage, or raise `WriteError` at the deadline."""
-        self._engine.flush()
+        for engine in self._engines:
+            engine.flush()
 
     def close(self) -> None:
         """Flush, and refuse further events. Closing again does nothing."""
-        self._engine.close()
+        with ExitStack() as closing:  # each one, even if another raises
+            for engine in self._engines:
+                closing.callback(engine.close)
 
     def __enter__(self: W) -> W:
         return self

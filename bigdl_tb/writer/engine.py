@@ -1,5 +1,6 @@
 """The one engine behind every writer: a queue, a thread and a sink."""
 
+import math
 import threading
 import time
 import warnings
@@ -18,16 +19,14 @@ from bigdl_tb.format.checks import (
 )
 from bigdl_tb.storage.location import Location, not_a_folder
 from bigdl_tb.writer import lifetime
-from bigdl_tb.writer.hdfs_sink import HdfsSink
 from bigdl_tb.writer.patience import Patience
 from bigdl_tb.writer.queue import EventQueue, Stats
-from bigdl_tb.writer.sink import Sink
-
-AnySink = Sink | HdfsSink
+from bigdl_tb.writer.sink import AnySink, sink_for
 
 MAX_EVENT_BYTES = 64 << 20
 _APPEND_FLUSH_SECONDS = 1.0
 _SEGMENT_FLUSH_SECONDS = 30.0
+_SHORTEST_FLUSH_SECONDS = 0.01
 _STAGED_ITEMS = 4 * 8192
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 1.0
 
@@ -36,7 +35,8 @@ class Engine:
     """Writes events to a folder, in order and once each, through failures.
 
     The thread and the file appear with the first event. A forked child gets its own, and none of
-    the parent's events. `on_tick` is called on the thread before each timed flush.
+    the parent's events. `on_tick` is called on the thread before each timed flush. With no
+    `flush_millis`, the interval suits the storage, up to `longest_seconds`.
     """
 
     def __init__(
@@ -47,12 +47,16 @@ class Engine:
         *,
         suffix: str = "",
         on_tick: Callable[[], None] | None = None,
+        longest_seconds: float = math.inf,
+        make_sink: Callable[[Location, str], AnySink] = sink_for,
     ) -> None:
         self.folder = folder
         self.patience = patience
         if flush_millis is not None:
             flush_millis = check_positive(flush_millis, "flush_millis")
         self._flush_millis = flush_millis
+        self._longest_seconds = max(_SHORTEST_FLUSH_SECONDS, longest_seconds)
+        self._make_sink = make_sink
         self._suffix = suffix
         self._on_tick = on_tick
         self._reset()
@@ -178,8 +182,7 @@ class Engine:
     def start(self, *, with_file: bool = False) -> None:
         with self._queue.changed:
             if self._thread is None and not self.closed:
-                kind = HdfsSink if self.folder.store.has_leases else Sink
-                self._sink = kind(self.folder, self._suffix)
+                self._sink = self._make_sink(self.folder, self._suffix)
                 thread = threading.Thread(
                     target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
                 )
@@ -210,7 +213,8 @@ class Engine:
     def _flush_seconds(self, sink: AnySink) -> float:
         if self._flush_millis:
             return self._flush_millis / 1000
-        return _SEGMENT_FLUSH_SECONDS if sink.segmented else _APPEND_FLUSH_SECONDS
+        usual = _SEGMENT_FLUSH_SECONDS if sink.segmented else _APPEND_FLUSH_SECONDS
+        return min(usual, self._longest_seconds)
 
     def _write(self, sink: AnySink, records: bytes) -> bool:
         """Try until the records are stored, or the queue is abandoned."""

@@ -1,14 +1,43 @@
 """Batches of records into a folder's event files, each byte exactly once."""
 
 import warnings
+from typing import Protocol
 
 from bigdl_tb.format.events import file_header
 from bigdl_tb.format.framing import whole_records_end
 from bigdl_tb.format.names import next_name
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import AppendRefusedError
+from bigdl_tb.writer.hdfs_sink import HdfsSink
 
 _TRIES_PER_FILE = 4
+
+
+class AnySink(Protocol):
+    segmented: bool
+    file: Location | None
+
+    def write(self, records: bytes) -> None:
+        """After an OSError, call `retry` until it returns."""
+
+    def retry(self) -> None: ...
+
+
+def sink_for(folder: Location, suffix: str) -> AnySink:
+    return HdfsSink(folder, suffix) if folder.store.has_leases else Sink(folder, suffix)
+
+
+class Discard:
+    """A sink that keeps nothing."""
+
+    segmented = False
+    file: Location | None = None
+
+    def __init__(self, *_: object) -> None: ...
+
+    def write(self, records: bytes) -> None: ...
+
+    def retry(self) -> None: ...
 
 
 class Sink:
@@ -30,7 +59,6 @@ class Sink:
         self._needs_new_file = True
 
     def write(self, records: bytes) -> None:
-        """After an OSError, call `retry` until it returns."""
         self._header, self._records, self._failures = b"", records, 0
         self._needs_new_file |= self.segmented
         self.retry()

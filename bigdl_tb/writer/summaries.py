@@ -1,16 +1,26 @@
 """BigDL's `TrainSummary` and `ValidationSummary`."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import time
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bigdl_tb.format.checks import check_array, check_step, check_steps, check_tag
+from bigdl_tb.format.checks import (
+    MAX_STEP,
+    check_array,
+    check_mapping,
+    check_number,
+    check_step,
+    check_steps,
+    check_tag,
+)
 from bigdl_tb.format.events import resume_events, value_event
 from bigdl_tb.format.histogram import Histogram
+from bigdl_tb.format.media import image_value
 from bigdl_tb.format.scalars import encode_columns
+from bigdl_tb.format.tensors import text_value
 from bigdl_tb.storage.location import Options, PathArg, below, locate
 from bigdl_tb.writer.base import Writer
 from bigdl_tb.writer.engine import Engine
@@ -71,6 +81,27 @@ class Summary(Writer):
         value = Histogram.of(check_array(values)).to_value(tag)
         self._put(tag, step, value_event(value, step, time()), 1)
 
+    def add_text(self, tag: str, text: str, step: Any) -> None:
+        """TensorBoard shows it as Markdown."""
+        self._note(tag, text_value(check_tag(tag), text), step)
+
+    def add_image(self, tag: str, image: Any, step: Any, *, dataformats: str = "CHW") -> None:
+        """uint8 pixels run to 255, and others to 1. With `N` in `dataformats`, a grid."""
+        self._note(tag, image_value(check_tag(tag), image, dataformats), step)
+
+    def add_hparams(
+        self, hparams: Mapping[str, Any], metrics: Mapping[str, Any] | None = None, step: Any = 0
+    ) -> None:
+        """Make this summary a trial in the HParams dashboard. Its scalars are the metrics."""
+        from bigdl_tb.format.dashboards import session_values
+
+        items = check_mapping({} if metrics is None else metrics, "metrics").items()
+        points, step = [(check_tag(tag), check_number(x)) for tag, x in items], check_step(step)
+        for value in session_values(hparams):
+            self._note("_hparams_", value, 0)
+        for tag, number in points:
+            self.add_scalar(tag, number, step)
+
     def read_scalar(self, tag: str) -> list[list[Any]]:
         """`[step, value, wall_time]` by ascending step, with all that has been logged."""
         tag = check_tag(tag)
@@ -86,6 +117,10 @@ class Summary(Writer):
         points = Columns.join(scalars_of(RunFiles.of(self._engine.folder), {tag})[1])
         points = points.select(points.step.argsort(kind="stable"))
         return [list(row) for row in zip(*(column.tolist() for column in points[1:]), strict=True)]
+
+    def _note(self, tag: str, value: bytes, step: Any) -> None:
+        # A resumed job may well log its settings at step 0 again, which is no sign of a new start.
+        self._put(tag, MAX_STEP, value_event(value, check_step(step), time()), 1)
 
     def _put(self, tag: str, first_step: int, records: bytes, count: int) -> None:
         self._engine.put(records, count)

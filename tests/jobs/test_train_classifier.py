@@ -77,7 +77,7 @@ def test_separate_executors_log_to_hdfs_live_and_exactly(hdfs, tmp_path):
     assert job.returncode == 0, printed
     assert hdfs.open_files(log_dir) == []
     assert epochs_seen_live & {1, 2, 3, 4, 5}, "no validation point was readable during training"
-    assert f"tensorboard --logdir {shlex.quote(path)}\n" in printed
+    assert f"bigdl-tb serve {shlex.quote(path)}\n" in printed
     logged = points(path)
     assert_logged(logged, digits_curves(epochs=6, batch_size=128))
     assert logged["validation", "Top1Accuracy"][-1][1] >= 0.93

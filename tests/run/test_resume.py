@@ -86,9 +86,10 @@ def test_only_a_run_that_overlaps_the_earlier_one_resumes(tmp_path, first):
 
 def test_a_run_that_starts_below_its_resume_step_is_warned_of(tmp_path):
     with_run(tmp_path, 1, range(1, 10))
-    with pytest.warns(RuntimeWarning, match="resumes from step 3"):
+    with pytest.warns(RuntimeWarning, match="at step 3, below resume_step=5"):
         with_run(tmp_path, 2, range(3, 8), resume_step=5)
-    assert_one_curve(tmp_path, points((1, range(1, 3)), (2, range(3, 8))), rust=())
+    kept = points((1, range(1, 5)), (2, range(3, 8)))
+    assert curve(tmp_path / "app/train", "Rate") == kept
 
 
 def test_a_late_resume_keeps_what_this_run_has_logged(tmp_path):

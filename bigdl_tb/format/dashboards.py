@@ -1,0 +1,86 @@
+"""What the HParams and Custom Scalars dashboards read, as serialized `Summary.Value`s."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
+from tensorboard.plugins.hparams import api_pb2 as api
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+from bigdl_tb.format.checks import check_mapping, check_number, check_tag, check_text
+from bigdl_tb.format.tensors import metadata, strings_value
+from bigdl_tb.format.wire import nested
+
+_KINDS = {
+    bool: ("bool_value", api.DATA_TYPE_BOOL),
+    float: ("number_value", api.DATA_TYPE_FLOAT64),
+    str: ("string_value", api.DATA_TYPE_STRING),
+}
+
+
+def session_values(hparams: Any) -> list[bytes]:
+    """One trial. With no experiment beside it, TensorBoard takes the columns from all trials."""
+    settings = {name: {_KINDS[type(x)][0]: x} for name, x in _settings(hparams).items()}
+    return [
+        _hparams_value("session_start_info", {"hparams": settings}),
+        _hparams_value("session_end_info", {"status": api.STATUS_SUCCESS}),
+    ]
+
+
+def experiment_value(hparams: Any, metrics: Iterable[str], domains: Any) -> bytes:
+    domains = check_mapping({} if domains is None else domains, "hparam_domain_discrete")
+    experiment = api.Experiment(metric_infos=[{"name": {"tag": tag}} for tag in metrics])
+    for name, setting in _settings(hparams).items():
+        info = experiment.hparam_infos.add(name=name, type=_KINDS[type(setting)][1])
+        if name in domains:
+            info.domain_discrete.extend(map(_plain, domains[name]))
+    return _hparams_value("experiment", experiment)
+
+
+def layout_value(layout: Any) -> bytes:
+    """`layout` is `{category: {title: ["Multiline" or "Margin", [tag, ...]]}}`."""
+    message = Layout()
+    for name, charts in check_mapping(layout, "layout").items():
+        category = message.category.add(title=name)
+        for title, chart in check_mapping(charts, f"layout[{name!r}]").items():
+            match chart:
+                case [str(kind), [value, lower, upper]] if kind.strip().lower() == "margin":
+                    series = {"value": value, "lower": lower, "upper": upper}
+                    category.chart.add(title=title, margin={"series": [series]})
+                case [str(kind), [*tags]] if kind.strip().lower() == "multiline":
+                    category.chart.add(title=title, multiline={"tag": tags})
+                case _:
+                    raise ValueError(
+                        f"chart {title!r} must be ['Multiline', [tag, ...]] "
+                        "or ['Margin', [value, lower, upper]]"
+                    )
+    content = message.SerializeToString()
+    return strings_value("custom_scalars__config__", content, (), metadata("custom_scalars"))
+
+
+def _settings(hparams: Any) -> Mapping[str, bool | float | str]:
+    items = check_mapping(hparams, "hparams").items()
+    return {check_tag(name): _plain(setting) for name, setting in items if setting is not None}
+
+
+def _plain(setting: Any) -> bool | float | str:
+    if isinstance(setting, bool | np.bool_):
+        return bool(setting)
+    if isinstance(setting, numbers.Real) or (
+        getattr(setting, "ndim", 1) == 0 and _is_real(setting)
+    ):
+        number = check_number(setting)
+        # One NaN or infinity would stop the dashboard from loading.
+        return number if np.isfinite(number) else str(number)
+    return check_text(str(getattr(setting, "__name__", setting)), "a hyperparameter")
+
+
+def _is_real(array: Any) -> bool:
+    return isinstance(array.item(), numbers.Real)
+
+
+def _hparams_value(field: str, content: Any) -> bytes:
+    packed = HParamsPluginData(**{field: content}).SerializeToString(deterministic=True)
+    return nested(1, f"_hparams_/{field}".encode()) + metadata("hparams", packed)

@@ -1,0 +1,113 @@
+"""Spark's own figures for each stage, from the JVM's status store, which is private to Spark."""
+
+import json
+import threading
+from collections.abc import Callable
+from datetime import datetime
+
+from bigdl_tb.format.events import resume_events
+from bigdl_tb.format.scalars import encode_scalar
+from bigdl_tb.storage.session import spark_context
+from bigdl_tb.writer.engine import Engine
+
+_POLL_SECONDS = 2.0
+_TOTALS = {
+    "gc_seconds": ("jvmGcTime", 1000),
+    "shuffle_read_bytes": ("shuffleReadBytes", 1),
+    "shuffle_write_bytes": ("shuffleWriteBytes", 1),
+    "spill_memory_bytes": ("memoryBytesSpilled", 1),
+    "spill_disk_bytes": ("diskBytesSpilled", 1),
+    "failed_tasks": ("numFailedTasks", 1),
+}
+
+
+class StageMetrics:
+    """Logs each stage of the jobs that start from now on, with its id as the step."""
+
+    def __init__(self, engine: Engine, warn: Callable[[str], None]) -> None:
+        self._engine = engine
+        self._warn = warn
+        self._stopped = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._context = spark_context()
+        self._stages: dict[int, list[bytes] | None] = {}  # not yet logged
+        self._last_logged, self._began = -1, False
+        try:
+            if self._context is None:
+                raise RuntimeError("there is no SparkContext, as under Spark Connect")
+            self._scala = self._context._jsc.sc()
+            self._next_job = self._scala.dagScheduler().numTotalJobs()
+            jvm = self._context._jvm
+            self._json = jvm.org.apache.spark.status.api.v1.JacksonMessageWriter().mapper()
+            self._quantiles = self._context._gateway.new_array(jvm.double, 2)
+            self._quantiles[0], self._quantiles[1] = 0.5, 1.0
+        except Exception as error:
+            self._give_up(error)
+        else:
+            self._thread = threading.Thread(target=self._run, name="bigdl_tb.stages", daemon=True)
+            engine.start()  # now, since no thread can start during exit
+            self._thread.start()
+
+    def close(self, seconds: float) -> None:
+        self._stopped.set()
+        if self._thread:
+            self._thread.join(self._engine.patience.timeout_seconds)
+        self._engine.close(seconds)
+
+    def _run(self) -> None:
+        try:
+            while not self._stopped.wait(_POLL_SECONDS):
+                self._poll()
+            self._poll(last=True)
+        except Exception as error:
+            if self._context._jsc is not None:  # else the session has been stopped
+                self._give_up(error)
+
+    def _poll(self, last: bool = False) -> None:
+        end, tracker = self._scala.dagScheduler().numTotalJobs(), self._context.statusTracker()
+        try:
+            # Spark tells its store of a job a moment after the job has begun or ended.
+            self._scala.listenerBus().waitUntilEmpty(2000)
+        except Exception:
+            if not last:
+                return
+        for job in filter(None, map(tracker.getJobInfo, range(self._next_job, end))):
+            new = {stage for stage in job.stageIds if stage > self._last_logged}
+            self._stages = dict.fromkeys(new) | self._stages
+        self._next_job = end
+        for stage, events in self._stages.items():
+            if events is None:  # Spark keeps only its latest stages
+                self._stages[stage] = self._events(stage) if tracker.getStageInfo(stage) else []
+        # In order, or TensorBoard's Rust loader would drop points.
+        for stage, events in sorted(self._stages.items()):
+            if events is None and not last:
+                break
+            if events:
+                if not self._began:  # supersedes an earlier run's stages
+                    self._engine.put(resume_events(0), 2)
+                self._engine.put(b"".join(events), len(events))
+                self._began = True
+            self._last_logged = stage
+            del self._stages[stage]
+
+    def _events(self, stage: int) -> list[bytes] | None:
+        """None until the stage has ended."""
+        store, jvm = self._scala.statusStore(), self._context._jvm
+        found = store.stageData(stage, False, jvm.java.util.ArrayList(), True, self._quantiles)
+        attempts = json.loads(self._json.writeValueAsString(found))
+        if attempts[-1]["status"] not in ("COMPLETE", "FAILED"):
+            return [] if attempts[-1]["status"] == "SKIPPED" else None
+        figures = {
+            name: sum(attempt[field] for attempt in attempts) / unit
+            for name, (field, unit) in _TOTALS.items()
+        }
+        if spread := attempts[-1].get("taskMetricsDistributions"):
+            median, slowest = (millis / 1000 for millis in spread["executorRunTime"])
+            figures |= {"task_seconds_median": median, "task_seconds_slowest": slowest}
+        stamp = attempts[-1]["completionTime"].replace("GMT", "+0000")
+        ended = datetime.strptime(stamp, "%Y-%m-%dT%H:%M:%S.%f%z").timestamp()
+        return [encode_scalar(f"Spark/{tag}", x, stage, ended) for tag, x in figures.items()]
+
+    def _give_up(self, error: Exception) -> None:
+        cause = str(error).strip().split("\n")[0]
+        self._warn(f"this session cannot give Spark's stage metrics ({cause}); going on without")

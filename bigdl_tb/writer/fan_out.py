@@ -1,0 +1,47 @@
+"""One queue and one thread for any number of folders."""
+
+import struct
+from collections import defaultdict
+
+from bigdl_tb.storage.location import Location
+from bigdl_tb.writer.sink import AnySink, sink_for
+
+_SIZES = struct.Struct("<II")
+
+
+def addressed(below: str, records: bytes) -> bytes:
+    name = below.encode()
+    return _SIZES.pack(len(name), len(records)) + name + records
+
+
+class FanOut:
+    """A sink for `addressed` records, which go to folders below its own."""
+
+    file: Location | None = None
+
+    def __init__(self, folder: Location, suffix: str) -> None:
+        self._folder, self._suffix = folder, suffix
+        self.segmented = not folder.store.appends
+        self._sinks: dict[str, AnySink] = {}
+        self._unsent: dict[str, list[bytes]] = defaultdict(list)
+        self._failed: AnySink | None = None
+
+    def write(self, records: bytes) -> None:
+        at = 0
+        while at < len(records):
+            name_size, size = _SIZES.unpack_from(records, at)
+            start = at + _SIZES.size + name_size
+            at = start + size
+            self._unsent[records[start - name_size : start].decode()].append(records[start:at])
+        self.retry()
+
+    def retry(self) -> None:
+        if self._failed:
+            self._failed.retry()
+        for name in list(self._unsent):
+            if name not in self._sinks:
+                self._sinks[name] = sink_for(self._folder / name, self._suffix)
+            sink = self._failed = self._sinks[name]
+            sink.write(b"".join(self._unsent.pop(name)))
+            self.segmented |= sink.segmented
+        self._failed = None

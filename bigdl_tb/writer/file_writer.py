@@ -1,0 +1,83 @@
+"""tfjs-node's `summaryFileWriter`."""
+
+import os
+import threading
+from time import time
+from typing import Any
+
+from bigdl_tb.format.binned import equal_histogram
+from bigdl_tb.format.checks import check_number, check_step, check_tag
+from bigdl_tb.format.events import value_event
+from bigdl_tb.format.names import check_suffix
+from bigdl_tb.format.tensors import described_scalar
+from bigdl_tb.storage.location import Location, Options, PathArg, locate
+from bigdl_tb.writer.base import Writer
+from bigdl_tb.writer.engine import Engine
+from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS, Patience
+
+_DEFAULT_BUCKETS = 30
+
+_lock = threading.Lock()
+_writers: dict[Location, "SummaryFileWriter"] = {}
+
+
+class SummaryFileWriter(Writer):
+    @property
+    def path(self) -> str:
+        """The folder, as an absolute path or a URI."""
+        return str(self._engine.folder)
+
+    def scalar(self, name: str, value: Any, step: Any, description: str | None = None) -> None:
+        """TensorBoard shows the description of a name's first value, as Markdown."""
+        number = check_number(value)
+        self._add(described_scalar(check_tag(name), number, 32, "", description or ""), step)
+
+    def histogram(
+        self,
+        name: str,
+        data: Any,
+        step: Any,
+        buckets: int | None = None,
+        description: str | None = None,
+    ) -> None:
+        """`buckets` equal buckets, 30 by default. No data gives none, and equal values one."""
+        buckets = _DEFAULT_BUCKETS if buckets is None else buckets
+        self._add(equal_histogram(check_tag(name), data, buckets, description or ""), step)
+
+    def _add(self, value: bytes, step: Any) -> None:
+        self._engine.put(value_event(value, check_step(step), time()), 1)
+
+
+def summary_file_writer(
+    logdir: PathArg,
+    max_queue: int = 10,
+    flush_millis: int = 120000,
+    filename_suffix: str = ".v2",
+    *,
+    timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
+    storage_options: Options = None,
+) -> SummaryFileWriter:
+    """The one open writer for a folder, made by the first call and with its arguments.
+
+    `max_queue` is ignored, and `flush_millis` is only an upper limit.
+    """
+    folder = locate(logdir, storage_options)
+    with _lock:
+        if folder not in _writers or _writers[folder]._engine.closed:
+            engine = Engine(
+                folder,
+                Patience(timeout_millis),
+                suffix=check_suffix(filename_suffix),
+                longest_seconds=check_number(flush_millis, "flush_millis") / 1000,
+            )
+            engine.open()
+            _writers[folder] = SummaryFileWriter(engine)
+        return _writers[folder]
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
