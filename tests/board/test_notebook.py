@@ -1,0 +1,123 @@
+"""`show`, in a real kernel and behind a real jupyter-server-proxy."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+
+import bigdl_tb as tb
+from bigdl_tb.board import notebook
+from tests.board.support import fetch, served_curve
+from tests.browser import browser_page
+from tests.support import curve, eventually
+
+EXAMPLE = Path(__file__).parents[2] / "examples/notebook.ipynb"
+BASE = "/user/someone/"
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    for name in ("TENSORBOARD_PROXY_URL", "JUPYTERHUB_SERVICE_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    yield
+    while notebook._servers:
+        notebook._servers.popitem()[1].stop()
+
+
+@pytest.fixture
+def logs(tmp_path):
+    with tb.TrainSummary(tmp_path / "logs", "app") as summary:
+        summary.add_scalar("Loss", 0.5, 1)
+    return tmp_path / "logs"
+
+
+@pytest.fixture
+def jupyter(tmp_path):
+    """The origin of a Jupyter server, and its token."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    origin, token = f"http://127.0.0.1:{port}", os.urandom(16).hex()
+    command = [sys.executable, "-m", "jupyter_server", "--allow-root", "--ip=127.0.0.1"]
+    command += [f"--port={port}", "--port-retries=0", f"--ServerApp.base_url={BASE}"]
+
+    def answers():
+        with contextlib.suppress(OSError):
+            return fetch(origin + BASE, "api")
+
+    env = os.environ | {"JUPYTER_TOKEN": token}
+    with subprocess.Popen(command, cwd=tmp_path, env=env) as server:
+        try:
+            eventually(answers, 60)
+            yield origin, token
+        finally:
+            server.terminate()
+
+
+def test_a_run_is_served_with_its_storage_options_and_only_once(s3_dir):
+    with tb.Run(s3_dir[0], "app", storage_options=s3_dir[1]) as run:
+        run.train.add_scalar("Loss", 0.5, 1)
+    url = tb.show(run)
+    assert url.startswith("http://127.0.0.1:")
+    assert eventually(lambda: served_curve(url, "train", "Loss")) == [(1, 0.5)]
+    assert tb.show(f"{run.path}/", storage_options=s3_dir[1]) == url
+
+
+def test_a_proxy_url_without_the_port_is_refused(logs, monkeypatch):
+    monkeypatch.setenv("TENSORBOARD_PROXY_URL", "/proxy/6006/")
+    with pytest.raises(ValueError, match="needs %PORT%"):
+        tb.show(logs)
+
+
+def test_behind_jupyter_server_proxy(logs, jupyter, monkeypatch):
+    origin, token = jupyter
+    found_by_the_page = tb.show(logs)
+    monkeypatch.setenv("JUPYTERHUB_SERVICE_PREFIX", BASE)
+    under_a_hub = tb.show(logs)
+    monkeypatch.setenv("TENSORBOARD_PROXY_URL", f" {BASE}proxy/%PORT%")
+    with_no_final_slash = tb.show(logs)
+    assert with_no_final_slash == under_a_hub
+    assert f'src="{under_a_hub}"' in with_no_final_slash._repr_html_()
+
+    with browser_page() as page:
+        page.goto(f"{origin}{BASE}?token={token}")
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        # As JupyterLab's page states its base URL.
+        config = json.dumps({"baseUrl": BASE})
+        config = f'<script id="jupyter-config-data" type="application/json">{config}</script>'
+        page.set_content(config + found_by_the_page._repr_html_())
+        board = page.frame_locator("iframe")
+        board.get_by_text("app/train").first.wait_for()
+        board.get_by_text("Loss").first.wait_for()
+    outside = [url for url in requests if not url.startswith((origin + under_a_hub, "blob:"))]
+    # Stock TensorBoard asks for its font at the root, and does without it.
+    assert [url for url in outside if "/font-roboto/" not in url and "favicon" not in url] == []
+
+
+def test_the_example_notebook(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+    book = nbformat.read(EXAMPLE, as_version=4)
+    assert not any(cell.get("outputs") for cell in book.cells)
+    nbclient.execute(book, cwd=tmp_path, timeout=200)
+
+    outputs = [each for cell in book.cells for each in cell.get("outputs", [])]
+    board, chart, summary = [each.data for each in outputs if "data" in each]
+    assert "<iframe" in board["text/html"]
+    x, line, losses = np.linspace(-1, 1, 1000), np.zeros(2), {}
+    for step in range(1, 9):
+        error = np.polyval(line - [3, 1], x)
+        losses[step] = np.mean(error**2)
+        line -= [np.mean(error * x), np.mean(error)]
+    assert dict(curve(tmp_path / "logs/line/train", "Loss")) == pytest.approx(losses, rel=1e-6)
+    assert f"train: {line[0]:.4f}"[:-1] in chart["image/svg+xml"]
+    assert "<td>Loss</td><td>8</td>" in summary["text/html"]
