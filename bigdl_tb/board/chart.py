@@ -80,7 +80,7 @@ def _line(xs: NDArray[Any], ys: NDArray[Any], good: NDArray[np.bool_]) -> str:
     for column in np.split(rows, np.flatnonzero(np.diff(xs[rows].astype(int))) + 1):
         if not pieces or column[0] > pieces[-1][-1] + 1:  # what is not finite leaves a gap
             pieces.append([])
-        extremes = column[[0, ys[column].argmin(), ys[column].argmax(), -1]]
+        extremes = column[[0, int(ys[column].argmin()), int(ys[column].argmax()), -1]]
         pieces[-1] += np.unique(extremes).tolist()
     dot = "m-1.5 0a1.5 1.5 0 1 0 3 0a1.5 1.5 0 1 0-3 0"
     return "".join(
