@@ -64,7 +64,8 @@ export function render() {
   const follow = () => document.documentElement.classList.toggle("dark", parent.document.body.classList.contains("dark-mode"));
   new MutationObserver(follow).observe(parent.document.body, { attributeFilter: ["class"] });
   follow();
-  addEventListener("resize", () => view && draw());
+  // An empty element, whose size changes with the width alone: also when a scroll bar appears.
+  new ResizeObserver(() => view && requestAnimationFrame(draw)).observe(document.body.appendChild(html("div")));
 }
 
 // TensorBoard keeps the frame, hidden, while another tab is open.
