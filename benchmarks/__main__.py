@@ -11,7 +11,16 @@ from pathlib import Path
 from benchmarks import report
 from benchmarks.services import Services
 
-SUITES = ["writing", "histograms", "starting", "memory", "reading", "serving", "spark_jobs"]
+SUITES = [
+    "writing",
+    "histograms",
+    "starting",
+    "memory",
+    "reading",
+    "serving",
+    "checkpoints",
+    "spark_jobs",
+]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
 parser.add_argument("suites", nargs="*", help=", ".join(SUITES))

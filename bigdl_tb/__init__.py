@@ -19,8 +19,10 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bigdl_tb import monitoring as monitoring
     from bigdl_tb.board.notebook import show as show
     from bigdl_tb.board.plot import plot as plot
+    from bigdl_tb.checkpoint.checkpoints import Checkpoints as Checkpoints
     from bigdl_tb.errors import CorruptLogWarning as CorruptLogWarning
     from bigdl_tb.errors import WriteError as WriteError
     from bigdl_tb.reader.follow import follow as follow
@@ -30,6 +32,10 @@ if TYPE_CHECKING:
     from bigdl_tb.reader.tables import read_scalars as read_scalars
     from bigdl_tb.reader.tables import read_text as read_text
     from bigdl_tb.run.run import Run as Run
+    from bigdl_tb.spark.hooks import streaming_listener as streaming_listener
+    from bigdl_tb.spark.hooks import xgboost_callback as xgboost_callback
+    from bigdl_tb.spark.ml import log_model as log_model
+    from bigdl_tb.spark.ml import log_tuning as log_tuning
     from bigdl_tb.spark.registration import register_data_source as register_data_source
     from bigdl_tb.writer.event_writer import EventWriter as EventWriter
     from bigdl_tb.writer.file_writer import summary_file_writer as summary_file_writer
@@ -48,10 +54,13 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "board.notebook": "show",
     "board.plot": "plot",
+    "checkpoint.checkpoints": "Checkpoints",
     "errors": "CorruptLogWarning WriteError",
     "reader.follow": "follow",
     "reader.tables": "read_histograms read_hparams read_images read_scalars read_text",
     "run.run": "Run",
+    "spark.hooks": "streaming_listener xgboost_callback",
+    "spark.ml": "log_model log_tuning",
     "spark.registration": "register_data_source",
     "writer.event_writer": "EventWriter",
     "writer.file_writer": "summary_file_writer",
@@ -63,9 +72,11 @@ _EXPORTS = {
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if not TYPE_CHECKING:
-    __all__ = list(_MODULES)
+    __all__ = ["monitoring", *_MODULES]  # noqa: PLE0604
 
     def __getattr__(name: str) -> object:
+        if name == "monitoring":
+            return importlib.import_module("bigdl_tb.monitoring")
         if name not in _MODULES:
             raise AttributeError(f"module 'bigdl_tb' has no attribute {name!r}")
         module = importlib.import_module(f"bigdl_tb.{_MODULES[name]}")

@@ -8,6 +8,8 @@ LAYERS = [
     {"format"},
     {"storage"},
     {"writer", "reader"},
+    {"checkpoint"},
+    {"monitoring"},
     {"run"},
     {"spark"},
     {"board"},

@@ -46,3 +46,10 @@ def test_the_fixture_is_there_for_any_project_and_costs_nothing_unused(tmp_path)
         command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
     )
     assert "2 passed" in done.stdout, done.stdout
+
+
+def test_checkpoints(tmp_path):
+    for _ in range(2):
+        names = run_recipe("checkpoints.md", "Checkpoints", log_dir=tmp_path)
+    assert names["weights"]["w"].tolist() == [40] * 4
+    assert [step for step, _ in curve(tmp_path / "app/train", "Loss")] == list(range(1, 41))

@@ -55,7 +55,7 @@ def audio_value(tag: str, sound: Any, sample_rate: Any) -> bytes:
     rate, samples = check_positive(sample_rate, "sample_rate"), check_array(sound, "the sound")
     if samples.size == max(samples.shape, default=1):
         samples = samples.reshape(-1, 1)
-    channels = samples.shape[-1]
+    channels = samples.size // max(len(samples), 1)
     if samples.ndim != 2 or channels not in (1, 2):
         raise ValueError(f"the sound must have the shape (L,) or (L, 2), not {samples.shape}")
     scaled = np.nan_to_num(samples.astype(np.float64)).clip(-1, 1) * 32767

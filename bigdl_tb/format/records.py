@@ -53,6 +53,7 @@ class Record:
     error: str | None = None
     values: list[Partial] = field(default_factory=list)
     health: dict[str, float] = field(default_factory=dict)
+    measures: list[Any] = field(default_factory=list)  # each a metric, value, step and labels
 
 
 _FIELDS = [each.name for each in fields(Record)]
@@ -65,6 +66,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("parts", "stage", "partition"), int | None),
     "share": int | str,
     "health": dict,
+    "measures": list,
 }
 
 
@@ -96,6 +98,7 @@ def decode_record(payload: bytes) -> Record:
         record = Record(**{name: stored[name] for name in _FIELDS if name in stored})
         record.attempt = (float(record.attempt[0]), operator.index(record.attempt[1]))
         record.values = [_partial(*value) for value in record.values]
+        record.health = {name: count + 0 for name, count in dict(record.health).items()}
         if not all(isinstance(getattr(record, name), kind) for name, kind in _TYPES.items()):
             raise TypeError("a field has the wrong type")
         if record.summary not in SUMMARIES or record.state not in _STATES:

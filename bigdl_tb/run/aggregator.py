@@ -1,18 +1,23 @@
 """The driver's thread: it follows the workers' logs, and writes the points that have settled."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
 
+from bigdl_tb.checkpoint import measures
 from bigdl_tb.format.events import value_event
+from bigdl_tb.format.records import Record
 from bigdl_tb.reader.cursor import damage_warning
 from bigdl_tb.run.combine import Point
 from bigdl_tb.run.executor_logs import QUIET_SECONDS, ExecutorLogs
+from bigdl_tb.run.identity import worker_folder_name
 from bigdl_tb.run.reducer import Reducer
 from bigdl_tb.run.resume import Resumer
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
+from bigdl_tb.writer.health import ExecutorHealth
 from bigdl_tb.writer.patience import Patience
 
 _POLL_SECONDS = 1.0
@@ -44,6 +49,8 @@ class Aggregator:
         self._everything = self._stopped = False
         self._next_call = 0.0
         self._records_read = 0
+        self._health = ExecutorHealth()
+        self._own_folder = worker_folder_name(spec)
         self.logs = ExecutorLogs(
             spec.executors,
             warn,
@@ -86,6 +93,7 @@ class Aggregator:
             self._changed.notify_all()
         if self._answered >= self._asked:
             self._thread.join(self._patience.seconds())
+        self._health.end()
 
     def settle_what_was_read(self) -> None:
         with self.lock:
@@ -119,10 +127,11 @@ class Aggregator:
         with self.lock:
             # Evidence counts only once every file has been read after it was seen.
             marks = self.reducer.ready()
-        for _, record in self.logs.poll(everything=everything):
+        for worker, record in self.logs.poll(everything=everything):
             if self._stopped:
                 return
             if record.run == self._spec.id:
+                self._monitor(worker, record)
                 with self.lock:
                     self.reducer.add(record)
                     self._records_read += 1
@@ -131,6 +140,13 @@ class Aggregator:
         with self.lock:
             if not self._stopped:
                 self._write(self.reducer.settle(None if settle else marks))
+
+    def _monitor(self, worker: str, record: Record) -> None:
+        if worker != self._own_folder:  # this process counts its own
+            self._health.add(worker, record.health)
+        for fields in record.measures:
+            with contextlib.suppress(TypeError, ValueError):  # of another release
+                measures.publish(measures.Measure(*fields))
 
     def _write(self, points: list[Point]) -> None:
         for point in points:

@@ -17,6 +17,7 @@ from bigdl_tb.run.rewrite import recompute, rewrite
 from bigdl_tb.run.spec import SUMMARIES, RunSpec
 from bigdl_tb.run.stage_metrics import StageMetrics
 from bigdl_tb.run.worker import release_worker
+from bigdl_tb.storage.deadline import persist
 from bigdl_tb.writer import lifetime
 from bigdl_tb.writer.engine import Engine
 from bigdl_tb.writer.patience import Patience
@@ -34,7 +35,8 @@ class Driver:
         self._in_outage = False
         self._manifest: Manifest | None = None
         self._patience = Patience(spec.timeout_millis)
-        self._stage_metrics: StageMetrics | None = None
+        # Each is given the seconds that it may wait, and may raise OSError.
+        self.before_close: list[Callable[[float], None]] = []
         lifetime.watch(self)
         self.summaries: dict[str, Resumer] = {}
         for name in SUMMARIES:
@@ -56,9 +58,9 @@ class Driver:
             raise
         if spark_metrics:
             engine = Engine(spec.folder / "spark", self._patience, spec.flush_millis)
-            self._stage_metrics = StageMetrics(engine, self._warn)
+            self.before_close.append(StageMetrics(engine, self._warn).close)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self.forked = True
 
     def flush(self, *, settle: bool = True) -> None:
@@ -114,10 +116,10 @@ class Driver:
             except OSError as error:
                 failures.append(error)
 
+        for action in self.before_close:
+            attempt(action)
         if own := release_worker(self.spec.id):
             attempt(lambda seconds: own.close(min(seconds, own.patience.seconds(last_chance=True))))
-        if self._stage_metrics:
-            attempt(self._stage_metrics.close)
         attempt(self._read_to_the_end)
         self._aggregator.stop()
         self._aggregator.settle_what_was_read()
@@ -126,8 +128,8 @@ class Driver:
         for summary in self.summaries.values():
             attempt(summary.engine.close)
         if not failures:
-            attempt(lambda seconds: _persist(self._correct, seconds))
-            attempt(lambda seconds: _persist(lambda: self._announce(closed=True), seconds))
+            attempt(lambda seconds: persist(self._correct, seconds))
+            attempt(lambda seconds: persist(lambda: self._announce(closed=True), seconds))
         aggregator = self._aggregator
         if aggregator.reducer.lost_records or aggregator.logs.missed_some or aggregator.damaged:
             failures.append("some of what the workers logged was dropped or could not be read")
@@ -226,14 +228,3 @@ class Driver:
         raised, self._raised_warning = self._raised_warning, None
         if raised:
             raise raised
-
-
-def _persist(action: Callable[[], None], seconds: float) -> None:
-    until = time.monotonic() + seconds
-    while True:
-        try:
-            return action()
-        except OSError:
-            if time.monotonic() > until:
-                raise
-            time.sleep(0.5)

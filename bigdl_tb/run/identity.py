@@ -13,6 +13,10 @@ from bigdl_tb.run.spec import SUMMARIES, RunSpec
 _process_started = time.time()
 
 
+def process_name() -> str:
+    return f"process {hostname()} {os.getpid()} {_process_started}"
+
+
 def worker_folder_name(spec: RunSpec) -> str:
     # Never before the run's start, by which the driver tells earlier runs' folders unread.
     return f"{int(max(_process_started, spec.started))}.{hostname()}.{os.getpid()}"
@@ -27,7 +31,7 @@ def new_record(spec: RunSpec, summary: Any, dataset: Any, key: Any, parts: Any) 
         run=spec.id,
         block=os.urandom(8).hex(),
         summary=summary.strip().lower(),
-        share=f"process {hostname()} {os.getpid()} {_process_started}",
+        share=process_name(),
         attempt=(_process_started, os.getpid()),
         started=now,
         time=now,

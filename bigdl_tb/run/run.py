@@ -9,7 +9,7 @@ from typing import Any
 
 from bigdl_tb.format.checks import check_positive, check_step
 from bigdl_tb.run.driver import Driver
-from bigdl_tb.run.identity import new_record
+from bigdl_tb.run.identity import new_record, process_name
 from bigdl_tb.run.spec import RunSpec, resolve_run_folder
 from bigdl_tb.run.summaries import RunTrainSummary, RunValidationSummary
 from bigdl_tb.run.task_log import TaskLog
@@ -57,6 +57,7 @@ class Run:
             if flush_millis is None
             else check_positive(flush_millis, "flush_millis"),
             timeout_millis=check_positive(timeout_millis, "timeout_millis"),
+            driver=process_name(),
         )
         self._attach(spec, Driver(spec, resume_step, spark_metrics))
 

@@ -17,6 +17,7 @@ class RunSpec:
     raises: bool
     flush_millis: int | None
     timeout_millis: int
+    driver: str = ""  # its `process_name`
     # The manifest, once the driver has stored it: a worker that cannot see it is on other storage.
     manifest: str | None = None
     # When the SparkContext started: a new one counts its stages and tasks from 0 again.

@@ -4,15 +4,16 @@ import math
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import asdict
 from time import time
 from typing import Any
 
+from bigdl_tb.checkpoint import measures
 from bigdl_tb.format.checks import check_array, check_number, check_step, check_tag
 from bigdl_tb.format.events import value_event
 from bigdl_tb.format.histogram import Histogram
 from bigdl_tb.format.records import HISTOGRAM, REDUCES, Record, State, encode_record
 from bigdl_tb.run.combine import fold
+from bigdl_tb.run.identity import process_name
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.traces import store_trace
 from bigdl_tb.run.worker import Worker
@@ -29,6 +30,8 @@ class TaskLog:
 
     def __init__(self, spec: RunSpec, record: Record) -> None:
         self._spec = spec
+        self._on_driver = spec.driver == process_name()
+        self._outer: measures.Listener | None = None
         self._record = record
         self._lock = threading.RLock()
         self._worker: Worker | None = None
@@ -76,12 +79,17 @@ class TaskLog:
         if self._worker:
             raise ValueError("a block opens once: call run.task() again")
         self._worker = Worker.enter(self._spec, self._tick)
+        if not self._on_driver:  # which counts its own
+            self._outer = measures.block.get()
+            measures.block.set(self._add_measure)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if os.getpid() != self._pid:
             return  # the block is the parent's to end
         worker = self._entered()
+        if measures.block.get() == self._add_measure:
+            measures.block.set(self._outer)
         state: State = "ok" if kind is None else "closed" if kind is GeneratorExit else "failed"
         with self._lock:
             self._record.state = state
@@ -128,13 +136,18 @@ class TaskLog:
         if self._cost >= _MAX_PARTIALS:
             self._send()
 
+    def _add_measure(self, measure: measures.Measure) -> None:
+        with self._lock:
+            if self._record.state == "open":
+                self._record.measures.append(measure)
+
     def _tick(self) -> None:
         # Never wait here, on the writer's thread: the lock's holder may be waiting for it.
         if self._lock.acquire(blocking=False):
             try:
                 record = self._record
                 due = not record.serial or time() - record.time > _HEARTBEAT_SECONDS
-                if record.state == "open" and (self._partials or due):
+                if record.state == "open" and (self._partials or record.measures or due):
                     self._send()
             except ValueError:
                 pass  # the writer has just been closed
@@ -145,7 +158,7 @@ class TaskLog:
         record, engine = self._record, self._entered().engine
         record.time = time()
         record.values = [(*key, *partial) for key, partial in self._partials.items()]
-        record.health = {**asdict(engine.stats), "lag": round(engine.lag_seconds, 4)}
+        record.health = engine.health
         engine.put(encode_record(record), 1)
-        record.serial += 1
+        record.serial, record.measures = record.serial + 1, []
         self._partials, self._cost = {}, 0

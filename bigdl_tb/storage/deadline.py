@@ -60,3 +60,15 @@ class Caller:
         if outcome[1] is not None:
             raise outcome.pop()
         return result
+
+
+def persist(action: Callable[[], T], seconds: float) -> T:
+    """Try again after an OSError, for that long, unless waiting cannot help."""
+    until = time.monotonic() + seconds
+    while True:
+        try:
+            return action()
+        except OSError as error:
+            if time.monotonic() > until or isinstance(error, PermissionError | NotADirectoryError):
+                raise
+            time.sleep(min(0.5, seconds))

@@ -18,7 +18,7 @@ from bigdl_tb.format.checks import (
     known_tags,
 )
 from bigdl_tb.storage.location import Location, not_a_folder
-from bigdl_tb.writer import lifetime
+from bigdl_tb.writer import health, lifetime
 from bigdl_tb.writer.patience import Patience
 from bigdl_tb.writer.queue import EventQueue, Stats
 from bigdl_tb.writer.sink import AnySink, sink_for
@@ -70,9 +70,8 @@ class Engine:
         self._first_try = threading.Event()
         self._error: Exception | None = None
         self._reported_drops = 0
-        self.write_seconds = 0.0
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         closed = self.closed
         self.patience.recovered(self._queue)
         self._reset()
@@ -87,8 +86,8 @@ class Engine:
         return self._queue.stats
 
     @property
-    def lag_seconds(self) -> float:
-        return self._queue.lag_seconds
+    def health(self) -> dict[str, float]:
+        return self._queue.health | {"lag": round(self._queue.lag_seconds, 4)}
 
     @property
     def file(self) -> Location | None:
@@ -181,14 +180,16 @@ class Engine:
 
     def start(self, *, with_file: bool = False) -> None:
         with self._queue.changed:
-            if self._thread is None and not self.closed:
-                self._sink = self._make_sink(self.folder, self._suffix)
-                thread = threading.Thread(
-                    target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
-                )
-                thread.start()
-                self._thread, self._staged_limit = thread, _STAGED_ITEMS
-                lifetime.watch(self)
+            if self._thread or self.closed:
+                return
+            self._sink = self._make_sink(self.folder, self._suffix)
+            thread = threading.Thread(
+                target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
+            )
+            thread.start()
+            self._thread, self._staged_limit = thread, _STAGED_ITEMS
+            lifetime.watch(self)
+        health.track(self._queue)
 
     def _run(self, sink: AnySink, with_file: bool) -> None:
         queue = self._queue
@@ -205,8 +206,9 @@ class Engine:
                 queue.hurry()
             closed = queue.closed  # read first: a close after an empty `take` brings more events
             if batch := queue.take():
+                started = time.monotonic()
                 if self._write(sink, b"".join(records for records, _ in batch)):
-                    queue.done(batch)
+                    queue.done(batch, time.monotonic() - started)
             elif closed:
                 return
 
@@ -220,14 +222,13 @@ class Engine:
         """Try until the records are stored, or the queue is abandoned."""
         pause = 0.0
         while not self._queue.abandoned:
-            started = time.monotonic()
             try:
                 sink.retry() if pause else sink.write(records)
             except Exception as error:
                 self._error = error
                 self._queue.retries += 1
             else:
-                self._error, self.write_seconds = None, time.monotonic() - started
+                self._error = None
                 return True
             finally:
                 self._first_try.set()

@@ -11,7 +11,7 @@ from typing import Protocol
 class Closeable(Protocol):
     def close(self) -> None: ...
 
-    def after_fork(self) -> None: ...
+    def _after_fork(self) -> None: ...
 
 
 # Keys keep their order. A run comes before the writers that it feeds, so it closes first.
@@ -40,7 +40,7 @@ def _close_all() -> None:
 
 def _after_fork() -> None:
     for thing in list(_watched):
-        thing.after_fork()
+        thing._after_fork()
 
 
 atexit.register(_close_all)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from bigdl_tb.format.scalars import encode_scalars
@@ -43,7 +43,8 @@ class EventQueue:
         self._accepted = 0
         self._wanted = 0  # write without delay until this many are written
         self._since = time.monotonic()  # when the queue was last seen empty
-        self.lag_seconds = 0.0
+        self.lag_seconds = self._flush_seconds = 0.0
+        self._flushes = 0
 
     @property
     def stats(self) -> Stats:
@@ -53,6 +54,15 @@ class EventQueue:
                 return Stats(self.written, self.dropped + waiting, self.retries, 0)
             queued = waiting + (0 if self.closed else len(self.staged) // 4)
             return Stats(self.written, self.dropped, self.retries, queued)
+
+    @property
+    def health(self) -> dict[str, float]:
+        flushes = {"flushes": self._flushes, "flush_seconds": round(self._flush_seconds, 4)}
+        return asdict(self.stats) | flushes
+
+    @property
+    def finished(self) -> bool:
+        return self.abandoned or (self.closed and self.written == self._accepted)
 
     def put(self, records: bytes = b"", count: int = 0, *, wait: bool = True) -> bool:
         """Queue what is staged, then `records`; with no room in time, drop both.
@@ -118,8 +128,10 @@ class EventQueue:
                 self._since = time.monotonic()
             return batch
 
-    def done(self, batch: list[tuple[bytes, int]]) -> None:
+    def done(self, batch: list[tuple[bytes, int]], seconds: float = 0.0) -> None:
         with self.changed:
+            self._flushes += bool(batch)
+            self._flush_seconds += seconds
             self.written += sum(count for _, count in batch)
             self._bytes -= sum(len(records) + _CHUNK_OVERHEAD_BYTES for records, _ in batch)
             self.lag_seconds = time.monotonic() - self._since

@@ -9,6 +9,7 @@ from hdfs_native import Client
 import bigdl_tb as tb
 from bigdl_tb.storage import deadline
 from bigdl_tb.storage.location import locate
+from bigdl_tb.writer import hdfs_sink
 from tests.support import eventually, scalar_event
 
 
@@ -80,6 +81,7 @@ def test_a_datanode_is_killed_and_comes_back_with_a_stale_replica(place, hdfs, m
         summary.flush()
 
     monkeypatch.setattr(deadline, "CALL_SECONDS", 3.0)
+    monkeypatch.setattr(hdfs_sink, "GAP_SECONDS", 600)  # or no replica would get stale
     other = place.uri + "-other"
     quiet, new = (tb.TrainSummary(other, name, timeout_millis=120_000) for name in ("quiet", "new"))
     try:

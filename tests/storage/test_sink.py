@@ -163,3 +163,16 @@ def test_a_limit_on_file_size_moves_the_log_to_a_new_file(tmp_path):
     run_python(program, tmp_path)
     assert len(list(tmp_path.rglob("*tfevents*"))) == 2
     assert steps_in(tmp_path) == list(range(30))
+
+
+def test_after_a_pause_an_hdfs_file_gets_fresh_replicas_unless_it_is_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr(hdfs_sink, "GAP_SECONDS", -1)
+    monkeypatch.delattr(LocalStore, "append")
+    sink = hdfs_sink.HdfsSink(location.locate(tmp_path))
+    for step in range(3):
+        sink.write(records([step]))
+    [file] = tmp_path.iterdir()
+    assert steps_in(tmp_path) == [0, 1, 2]
+    file.unlink()
+    sink.write(records([3]))
+    assert steps_in(tmp_path) == [3]

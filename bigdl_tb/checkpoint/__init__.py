@@ -1,0 +1,1 @@
+"""Checkpoints, fingerprints of models, and the metrics of both."""

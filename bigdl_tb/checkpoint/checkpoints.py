@@ -1,0 +1,183 @@
+"""Saving and restoring arrays."""
+
+import contextlib
+import contextvars
+import threading
+import time
+import warnings
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from numpy.typing import NDArray
+
+from bigdl_tb.checkpoint import measures
+from bigdl_tb.checkpoint.sharding import BySize, Sharding, split
+from bigdl_tb.checkpoint.stored import DamagedError, Stored
+from bigdl_tb.errors import CorruptLogWarning, WriteError
+from bigdl_tb.format.checks import check_mapping, check_positive, check_step
+from bigdl_tb.format.safetensors import Arrays, storable
+from bigdl_tb.storage.deadline import persist
+from bigdl_tb.storage.location import Options, PathArg, locate
+from bigdl_tb.writer import lifetime
+from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS
+
+_LABEL = "bigdl_tb"
+# Kept alive until their error is raised, so that at the latest the exit reports it.
+_failed: set["Checkpoints"] = set()
+
+
+class Checkpoints:
+    """The last `keep` checkpoints, in a folder that one process saves to at a time.
+
+    A checkpoint is whole or absent, whenever its process is killed. `sharding` takes the arrays and
+    returns groups of names, a file for each; by default files take up to `max_shard_bytes`.
+    """
+
+    def __init__(
+        self,
+        path: PathArg,
+        keep: int = 3,
+        *,
+        max_shard_bytes: int = 512 << 20,
+        sharding: Sharding | None = None,
+        timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
+        storage_options: Options = None,
+    ) -> None:
+        if sharding is not None and not callable(sharding):
+            raise TypeError(f"sharding must be a function, not {type(sharding).__name__}")
+        self._top = locate(path, storage_options)
+        self._keep = check_positive(keep, "keep")
+        self._sharding = sharding or BySize(check_positive(max_shard_bytes, "max_shard_bytes"))
+        self._seconds = check_positive(timeout_millis, "timeout_millis") / 1000
+        self._damaged: set[Stored] = set()
+        self._after_fork()
+        with contextlib.suppress(OSError):  # an outage is for save() to report
+            self._top.require_folder()
+        measures.first_use(_LABEL)
+        lifetime.watch(self)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.RLock()
+        self._thread: threading.Thread | None = None
+        self._error: BaseException | None = None
+
+    @property
+    def path(self) -> str:
+        return str(self._top)
+
+    def save(self, step: Any, arrays: Mapping[str, Any], *, background: bool = False) -> None:
+        """With `background`, return once the arrays are copied; the next call raises its error."""
+        step, items = check_step(step), check_mapping(arrays, "arrays").items()
+        with self._lock, measures.checkpoint_call("write", _LABEL, step, timed=not background):
+            started = time.perf_counter()
+            self.wait()
+            ready = {name: storable(name, values, copy=background) for name, values in items}
+            write = partial(self._write, step, list(ready), split(ready, self._sharding))
+            if not background:
+                write()
+                return
+            arguments = self._write_behind, write, step, time.perf_counter() - started
+            self._thread = threading.Thread(
+                target=contextvars.copy_context().run, args=arguments, name="bigdl_tb.Checkpoints"
+            )
+            self._thread.start()
+
+    def restore(self) -> tuple[int, dict[str, NDArray[Any]]] | None:
+        """The step and arrays that were saved last, or None. Passes over damage, with a warning."""
+        with self._lock:
+            self.wait()
+            measures.report("checkpoint_read_calls", 1, api_label=_LABEL)
+            try:
+                return persist(self._read_newest, self._seconds)
+            except OSError as error:
+                raise type(error)(f"cannot read the checkpoints in {self._top}: {error}") from error
+
+    def wait(self) -> None:
+        """Return once a background save has ended, or raise its error."""
+        with self._lock:
+            if self._thread:
+                self._thread.join()
+            error, self._thread, self._error = self._error, None, None
+        if error:
+            _failed.discard(self)
+            raise error
+
+    def close(self) -> None:
+        """The same as `wait`."""
+        self.wait()
+
+    def __enter__(self) -> "Checkpoints":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.wait()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | dict.fromkeys(("_lock", "_thread", "_error"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._after_fork()
+        lifetime.watch(self)
+
+    def _write_behind(self, write: Any, step: int, held_seconds: float) -> None:
+        started = time.perf_counter()
+        try:
+            write()
+        except BaseException as error:
+            self._error = error
+            _failed.add(self)
+        else:
+            for name, seconds in (
+                ("write", held_seconds),
+                ("async_write", time.perf_counter() - started),
+            ):
+                measures.report(
+                    f"checkpoint_{name}_duration_seconds", seconds, step, api_label=_LABEL
+                )
+
+    def _write(self, step: int, names: list[str], shards: list[Arrays]) -> None:
+        try:
+            new = persist(partial(Stored.new, self._top, step), self._seconds)
+            written = [
+                persist(partial(new.write_shard, number, shard), self._seconds)
+                for number, shard in enumerate(shards)
+            ]
+            persist(partial(new.finish, names, written), self._seconds)
+        except OSError as error:
+            raise WriteError(f"cannot save step {step} in {self._top}: {error}") from error
+        measures.report("checkpoint_shards_written", len(written))
+        measures.checkpoint_written(_LABEL, sum(shard["bytes"] for shard in written))
+        try:
+            self._prune(new)
+        except OSError as error:
+            text = f"saved step {step}, but cannot remove old checkpoints in {self._top}: {error}"
+            warnings.warn(text, RuntimeWarning, stacklevel=3)
+
+    def _prune(self, new: Stored) -> None:
+        kept = 1
+        for old in Stored.all_in(self._top):
+            if old.number >= new.number:
+                continue
+            if kept < self._keep and old.is_finished():
+                kept += old not in self._damaged
+            else:
+                old.remove()
+
+    def _read_newest(self) -> tuple[int, dict[str, NDArray[Any]]] | None:
+        started = time.perf_counter()
+        for stored in filter(Stored.is_finished, Stored.all_in(self._top)):
+            try:
+                arrays = stored.read()
+            except DamagedError as error:
+                self._damaged.add(stored)
+                text = f"passing over the damaged checkpoint {stored.folder}: {error}"
+                warnings.warn(text, CorruptLogWarning, stacklevel=4)
+            else:
+                seconds = time.perf_counter() - started
+                measures.report(
+                    "checkpoint_read_duration_seconds", seconds, stored.step, api_label=_LABEL
+                )
+                return stored.step, arrays
+        return None

@@ -1,0 +1,87 @@
+"""Ways out for the metrics. Each is off until it is called."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import prometheus_client
+
+from bigdl_tb.checkpoint import measures
+from bigdl_tb.checkpoint.metrics import registry
+from bigdl_tb.format.scalars import scalar_value
+from bigdl_tb.writer.summaries import Summary
+
+_TAGS = {
+    f"checkpoint_{kind}_duration_seconds": f"checkpoint/{kind}_seconds"
+    for kind in ("write", "async_write", "read")
+}
+_logging_to: "weakref.WeakSet[Summary]" = weakref.WeakSet()
+
+
+class Endpoint:
+    def __init__(self, port: int, host: str) -> None:
+        try:
+            self._server, _ = prometheus_client.start_http_server(port, host, registry)
+        except (OSError, OverflowError) as error:
+            raise OSError(f"cannot serve metrics on {host}, port {port}: {error}") from None
+        self.port: int = self._server.server_port
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/metrics"
+
+    def close(self) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self) -> "Endpoint":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def serve(port: int = 9464, host: str = "127.0.0.1") -> Endpoint:
+    """Answer `/metrics` until the result is closed. Port 0 takes any free one."""
+    return Endpoint(port, host.strip())
+
+
+def push(gateway: str, job: str, *, grouping_key: Mapping[str, str] | None = None) -> None:
+    """Send the metrics to a Pushgateway, in place of the job's earlier ones."""
+    try:
+        prometheus_client.push_to_gateway(gateway.strip(), job, registry, dict(grouping_key or {}))
+    except OSError as error:
+        raise OSError(f"cannot push metrics to the Pushgateway: {error}") from error
+
+
+def log_to(run: Any) -> None:
+    """Log checkpoint times in a `Run`'s `train`, or in a summary, until that is closed."""
+    summary = getattr(run, "train", run)
+    if not isinstance(summary, Summary):
+        raise TypeError(f"run must be a Run or a summary, not {type(run).__name__}")
+    if summary in _logging_to:
+        return
+    _logging_to.add(summary)
+    alive = weakref.ref(summary)
+    last_steps: dict[str, int] = {}
+
+    def log(measure: measures.Measure) -> None:
+        if tag := _TAGS.get(measure.metric):
+            last = last_steps.get(tag)
+            step = (last or 0) + 1 if measure.step is None else measure.step
+            # One point for each step, in order, however many workers save.
+            if last is None or step > last:
+                last_steps[tag] = step
+                if (
+                    not _note(alive(), tag, float(measure.value), step)
+                    and log in measures.listeners
+                ):
+                    measures.listeners.remove(log)
+
+    measures.listeners.append(log)
+
+
+def _note(summary: Summary | None, tag: str, seconds: float, step: int) -> bool:
+    try:
+        if summary:
+            summary._note(tag, scalar_value(tag, seconds), step)
+    except ValueError:
+        return False  # it has been closed
+    return summary is not None
