@@ -1,0 +1,93 @@
+"""`log_model` and `log_tuning`. Each call writes to a new folder, so none disturbs another."""
+
+import itertools
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from bigdl_tb.run.run import Run
+from bigdl_tb.spark.ml_trials import Trial, model_trial, tuning_trials
+from bigdl_tb.spark.side_log import SideLog, check_name, folder_name, open_spec
+from bigdl_tb.storage.location import Location
+from bigdl_tb.writer.patience import Patience
+from bigdl_tb.writer.summaries import TrainSummary
+
+_naming = threading.Lock()  # held until the folder exists
+
+
+def log_model(run: Run | TrainSummary, model: Any, *, name: str | None = None) -> str:
+    """Log a fitted model's objective history, summary metrics and parameters.
+
+    Returns the folder: `models/<name>`, with a number if that is taken. `name` defaults to the
+    model's class.
+    """
+    target = _Target(run, "models", type(model).__name__ if name is None else name)
+    trial, lacking = model_trial(model)
+    path = target.write([("", trial)])
+    if lacking:
+        warnings.warn(
+            f"only the parameters of {', '.join(lacking)} were logged: there is no training "
+            "summary. Some kinds of model have none, and the others lose it when saved and loaded",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return path
+
+
+def log_tuning(run: Run | TrainSummary, model: Any, *, name: str | None = None) -> str:
+    """Log a `CrossValidatorModel`'s or `TrainValidationSplitModel`'s grid as HParams trials.
+
+    Returns the folder, `tuning/<name>`, which holds one folder for each parameter map.
+    """
+    target = _Target(run, "tuning", type(model).__name__ if name is None else name)
+    trials = tuning_trials(model)
+    width = len(str(len(trials) - 1))
+    return target.write([(f"{index:0{width}}", trial) for index, trial in enumerate(trials)])
+
+
+class _Target:
+    def __init__(self, run: Any, kind: str, name: str) -> None:
+        self._name = folder_name(check_name(name))
+        if isinstance(run, TrainSummary):
+            if run._engine.closed:
+                raise ValueError(f"the summary {run.path} is closed")
+            self._parent, self._raises = run._engine.folder.parent / kind, True
+            self._patience = run._engine.patience
+        else:
+            spec = open_spec(run)
+            self._parent, self._raises = spec.folder / kind, spec.raises
+            self._patience = Patience(spec.timeout_millis)
+
+    def write(self, trials: Sequence[tuple[str, Trial]]) -> str:
+        errors = []
+        with _naming:
+            folder = self._new_folder()
+            for name, trial in trials:
+                log = SideLog(folder / name, self._patience)
+                log.add_hparams(trial.params, trial.metrics)
+                log.add_text("parameters", _as_text(trial.params), 0)
+                for tag, values in trial.curves.items():
+                    log.add_series(tag, values, range(len(values)))
+                if error := log.store(close=True):
+                    errors.append(error)
+                    break
+        if errors and self._raises:
+            raise errors[0]
+        if errors:
+            warnings.warn(str(errors[0]), RuntimeWarning, stacklevel=3)
+        return str(folder)
+
+    def _new_folder(self) -> Location:
+        try:
+            taken = {entry.name.lower() for entry in self._parent.entries()}
+        except OSError:  # an outage is for the writer to report
+            return self._parent / f"{self._name}-{os.urandom(4).hex()}"
+        names = itertools.chain([self._name], (f"{self._name}-{n}" for n in itertools.count(2)))
+        return self._parent / next(name for name in names if name.lower() not in taken)
+
+
+def _as_text(params: dict[str, Any]) -> str:
+    # Indented, so that Markdown leaves it as it is.
+    return "\n".join(f"    {name} = {value!r}" for name, value in params.items())

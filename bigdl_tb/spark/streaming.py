@@ -1,0 +1,111 @@
+"""The Structured Streaming listener. It runs in the run's process, under Spark Connect too."""
+
+import contextlib
+import math
+import threading
+import warnings
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from pyspark.sql import SparkSession
+from pyspark.sql.streaming.listener import StreamingQueryListener
+
+from bigdl_tb.errors import WriteError
+from bigdl_tb.run.run import Run
+from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.spark.side_log import SideLog, folder_name
+from bigdl_tb.writer.patience import Patience
+
+_LAST_EVENT_SECONDS = 10.0
+
+
+class BatchLogger(StreamingQueryListener):
+    """A query's `id` lasts as long as its checkpoint, and its `runId` for one start."""
+
+    def __init__(self, run: Run, spec: RunSpec) -> None:
+        self._run = run  # a run that nothing refers to closes
+        self._spec = spec
+        self._patience = Patience(spec.timeout_millis)
+        self._changed = threading.Condition()
+        self._logs: dict[str, SideLog] = {}  # by runId, like the next two
+        self._last_batches: dict[str, int] = {}
+        self._running: set[str] = set()
+        self._finished = self._in_outage = False
+
+    def onQueryStarted(self, event: Any) -> None:  # noqa: N802
+        self._running.add(str(event.runId))  # with no lock: `start()` is waiting
+
+    def onQueryProgress(self, event: Any) -> None:  # noqa: N802
+        with self._changed:
+            if not self._finished:
+                self._running.add(str(event.progress.runId))
+                self._log(event.progress)
+
+    def onQueryTerminated(self, event: Any) -> None:  # noqa: N802
+        with self._changed:
+            self._running.discard(str(event.runId))
+            self._changed.notify_all()
+            if log := self._logs.pop(str(event.runId), None):
+                self._report(log.store(close=True))
+
+    def finish(self, seconds: float) -> None:
+        """Called as the run closes. Spark's events lag behind, so some may not have come yet."""
+        active: dict[str, list[Any]] | None = None
+        with contextlib.suppress(Exception):  # a stopped session sends nothing more
+            # Only Spark Connect tells a listener its session.
+            session = getattr(self, "spark", None) or SparkSession.active()
+            active = {str(query.runId): query.recentProgress for query in session.streams.active}
+        with self._changed:
+            complete = active is None or self._changed.wait_for(
+                lambda: self._running <= set(active or ()), min(seconds, _LAST_EVENT_SECONDS)
+            )
+            for run_id, recent in (active or {}).items():
+                for progress in recent if run_id in self._running else ():
+                    self._log(progress)
+            self._finished = True
+            errors = [self._logs.popitem()[1].store(close=True) for _ in list(self._logs)]
+        if not complete:
+            text = "the listener did not hear a query end, so its last batches may be missing"
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
+        if error := next(filter(None, errors), None):
+            raise error
+
+    def _log(self, progress: Any) -> None:
+        run_id, batch = str(progress.runId), progress.batchId
+        # An idle query reports too, under the id of a batch that has not run.
+        if "addBatch" not in progress.durationMs or batch <= self._last_batches.get(run_id, -1):
+            return
+        self._last_batches[run_id] = batch
+        if run_id not in self._logs:
+            name = f"{folder_name(progress.name or 'query')}-{str(progress.id)[:8]}"
+            self._logs[run_id] = SideLog(self._spec.folder / "streams" / name, self._patience)
+            self._logs[run_id].resume(batch)  # a restart may run a batch again
+        log = self._logs[run_id]
+        for tag, value in _figures(progress):
+            log.add_scalar(tag, value, batch)
+        self._report(log.store(close=False))
+
+    def _report(self, error: WriteError | None) -> None:
+        # Never raise: only Spark would see it.
+        if error and not self._in_outage:
+            warnings.warn(str(error), RuntimeWarning, stacklevel=1)
+        self._in_outage = error is not None
+
+
+def _figures(progress: Any) -> Iterator[tuple[str, float]]:
+    yield "batch/seconds", progress.batchDuration / 1000
+    # From the sources, since Spark Connect may leave the totals out.
+    yield "batch/input_rows", sum(source.numInputRows for source in progress.sources)
+    for tag, field in ("input", "inputRowsPerSecond"), ("processed", "processedRowsPerSecond"):
+        rates = [getattr(source, field) for source in progress.sources]
+        if all(rate is not None and math.isfinite(float(rate)) for rate in rates):
+            yield f"rows_per_second/{tag}", sum(map(float, rates))
+    if operators := progress.stateOperators:
+        yield "state/rows", sum(each.numRowsTotal for each in operators)
+        yield "state/bytes", sum(each.memoryUsedBytes for each in operators)
+        yield "state/late_rows", sum(each.numRowsDroppedByWatermark for each in operators)
+    for name, row in progress.observedMetrics.items():
+        for column, value in zip(row.__fields__, row, strict=True):
+            if isinstance(value, int | float | Decimal):
+                yield f"observed/{name}/{column}", float(value)

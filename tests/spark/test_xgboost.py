@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import xgboost
+from py4j.protocol import Py4JJavaError
+from xgboost.callback import TrainingCallback
+from xgboost.spark import SparkXGBClassifier, SparkXGBClassifierModel
+
+import bigdl_tb as tb
+from tests.recipes import run_recipe
+from tests.support import curve, eventually, stored_scalars
+
+
+def points(values):
+    return list(enumerate(np.float32(values).tolist()))
+
+
+def assert_history(folder, model, rounds):
+    for name in "train", "validation":
+        expected = getattr(model.training_summary, f"{name}_objective_history")["logloss"]
+        assert len(expected) == rounds
+        assert curve(folder / name, "logloss") == points(expected)
+
+
+@pytest.fixture(scope="module")
+def boosted(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("boosted")
+    return run_recipe("spark-recipes.md", "XGBoost", spark=spark, log_dir=folder)
+
+
+@pytest.fixture
+def matrix():
+    x = np.random.default_rng(0).random((50, 2))
+    return xgboost.DMatrix(x, x.sum(axis=1), nthread=1)
+
+
+def test_two_workers_give_one_point_for_each_round(boosted):
+    assert_history(boosted["log_dir"] / "boosted", boosted["model"], 6)
+    assert len(stored_scalars(boosted["log_dir"] / "boosted/train", "logloss")) == 6
+
+
+def test_a_saved_model_loads_and_holds_nothing_of_the_run(boosted, tmp_path):
+    model = boosted["model"]
+    model.save(str(tmp_path / "saved"))
+    loaded = SparkXGBClassifierModel.load(str(tmp_path / "saved"))
+    assert loaded.get_booster().get_dump() == model.get_booster().get_dump()
+    assert [type(each) for each in loaded.getOrDefault("callbacks")] == [TrainingCallback]
+
+
+def test_log_model_takes_the_history_from_the_model(boosted, tmp_path):
+    with tb.Run(tmp_path, "app") as run:
+        folder = tb.log_model(run, boosted["model"])
+    history = boosted["model"].training_summary.validation_objective_history
+    assert curve(folder, "validation/logloss") == points(history["logloss"])
+
+
+@pytest.mark.filterwarnings("error:the run was closed")
+def test_rounds_show_live_and_a_retried_fit_replaces_them(boosted, tmp_path):
+    marker, train = tmp_path / "failed", tmp_path / "app/train"
+
+    class FailOnce(TrainingCallback):
+        """The first attempt learns at another rate, and gets further than the second."""
+
+        def before_training(self, model):
+            self.first = not marker.exists()
+            model.set_param("eta", 0.9 if self.first else 0.3)
+            return model
+
+        def after_iteration(self, model, epoch, evals_log):
+            if self.first and epoch == 5 and xgboost.collective.get_rank() == 0:
+                eventually(lambda: len(stored_scalars(train, "logloss")) >= 5)
+                marker.write_text(str(stored_scalars(train, "logloss")[0][1]))
+                raise RuntimeError("on purpose")
+            return not self.first and epoch == 2
+
+    with tb.Run(tmp_path, "app") as run:
+        estimator = SparkXGBClassifier(
+            num_workers=2,
+            n_estimators=8,
+            validation_indicator_col="held",
+            callbacks=[tb.xgboost_callback(run), FailOnce()],
+        )
+        # Spark itself never retries a barrier stage that is a job's last, as this one is.
+        with pytest.raises(Py4JJavaError, match="barrier ResultStage"):
+            estimator.fit(boosted["data"])
+        model = estimator.fit(boosted["data"])
+    assert_history(tmp_path / "app", model, 3)
+    assert float(marker.read_text()) != curve(train, "logloss")[0][1]
+
+
+def test_plain_fits_with_names_several_metrics_and_an_early_stop(matrix, tmp_path):
+    class Stop(TrainingCallback):
+        def after_iteration(self, model, epoch, evals_log):
+            return epoch == 2
+
+    def fit(name, depth):
+        history = {}
+        xgboost.train(
+            {"eval_metric": ["rmse", "mae"], "max_depth": depth, "nthread": 1},
+            matrix,
+            evals=[(matrix, "train"), (matrix, "test")],
+            evals_result=history,
+            callbacks=[Stop(), tb.xgboost_callback(run, name=name)],
+        )
+        return history
+
+    with tb.Run(tmp_path, "app") as run:
+        histories = {"flat": fit("flat", 1), "deep": fit("deep", 4)}
+        with pytest.raises(ValueError, match="a new name"):
+            fit("deep", 2)
+    for name, history in histories.items():
+        for metric in "rmse", "mae":
+            expected = points(history["train"][metric])
+            assert len(expected) == 3
+            assert curve(tmp_path / "app/train", f"{name}/{metric}") == expected
+            assert curve(tmp_path / "app/validation", f"{name}/test/{metric}") == expected
+
+
+def test_a_closed_run_does_not_fail_a_fit(matrix, tmp_path):
+    with tb.Run(tmp_path, "app") as run:
+        callback = tb.xgboost_callback(run)
+    with pytest.warns(RuntimeWarning, match="not logged"):
+        xgboost.train({"nthread": 1}, matrix, 2, evals=[(matrix, "train")], callbacks=[callback])
+    with pytest.raises(ValueError, match="is closed"):
+        tb.xgboost_callback(run)
