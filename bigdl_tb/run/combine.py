@@ -27,10 +27,17 @@ class Block:
     taken_for_killed: bool = False  # some point has left it out for that
     # While it is open: the lowest and highest step of each tag.
     spans: dict[str, list[int]] = field(default_factory=dict)
+    # While it is open: by tag, the step from which a later attempt has taken over.
+    replaced_from: dict[str, int] = field(default_factory=dict)
 
     @property
     def counts(self) -> bool:
         return self.parts is not None if self.state == "open" else self.state != "failed"
+
+    def replaced_at(self, tag: str, step: int) -> bool:
+        replaced = self.state == "open" and step >= self.replaced_from.get(tag, math.inf)
+        self.taken_for_killed |= replaced
+        return replaced
 
 
 class Part(NamedTuple):

@@ -43,10 +43,15 @@ class Progress:
             return False
         logged = max(part.time for part in parts)
         datasets = {part.block.slot[0] for part in parts}
+        # A slot that was cut short here does log this tag, so its retry's silence proves nothing.
+        cut_short = {part.block.slot for part in parts if part.block.state in ("open", "failed")}
+        cut_short -= {part.block.slot for part in parts if part.block.state in ("ok", "closed")}
         passed = {
             name
             for name, slot in self._slots.items()
-            if name[0] in datasets and _passed(slot, tag, step, stage, logged)
+            if name[0] in datasets
+            and (tag in slot.steps or name not in cut_short)
+            and _passed(slot, tag, step, stage, logged)
         }
         return len(passed) >= needed and all(part.block.slot in passed for part in parts)
 

@@ -7,6 +7,7 @@ from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
 from bigdl_tb.format.records import Record
 from bigdl_tb.run.combine import Block, Part, Point, Slot, Stage
 from bigdl_tb.run.progress import Progress
+from bigdl_tb.run.retries import Retries
 from bigdl_tb.run.series import Series, Span, Warned
 
 # In units of about 200 bytes: one for a slot's scalar at a step, and two for the step.
@@ -35,6 +36,7 @@ class Reducer:
         self._warned_of_limit = False
         self._open: dict[str, tuple[str, Block]] = {}
         self._progress: dict[str, Progress] = defaultdict(Progress)
+        self._retries = Retries()
         # By summary and slot: the latest attempt, and the latest stage in which one ended well.
         self._known: OrderedDict[tuple[str, Slot], tuple[tuple[float, int], _Ended | None]]
         self._known = OrderedDict()
@@ -60,6 +62,12 @@ class Reducer:
         self._note_attempt(block, record)
         if block.parts:
             self._progress[record.summary].add(block, record)
+            for killed, tag in self._retries.add(block, record):
+                if span := killed.spans.get(tag):
+                    start = max(span[0], killed.replaced_from[tag])
+                    if start <= span[1]:
+                        replaced = self.series[record.summary, tag]
+                        replaced.reconsider(start, span[1], also_forgotten=True)
         first, last = self.steps
         for tag, step, how, number, weight, value, time in record.values:
             series = self.series.get((record.summary, tag))

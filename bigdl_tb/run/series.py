@@ -65,7 +65,7 @@ class Series:
             cell.stage = stage
 
     def reconsider(self, first: int, last: int, *, also_forgotten: bool) -> None:
-        """A block that logged these steps has ended, which may change whether it counts."""
+        """A block that logged these steps has ended or been replaced, and may count otherwise."""
         if self._last_written is not None and first <= self._last_written:
             self._changed.update(step for step in self._remembered if first <= step <= last)
         if also_forgotten and self._last_forgotten is not None and first <= self._last_forgotten:
@@ -154,7 +154,8 @@ class Series:
 
     def _point(self, step: int, cell: _Cell, quiet: bool = False) -> Point | None:
         warn = (lambda kind, text: None) if quiet else partial(self.warn_once, step)
-        slots = choose(self.how, cell.parts, warn)
+        standing = [part for part in cell.parts if not part.block.replaced_at(self.tag, step)]
+        slots = choose(self.how, standing, warn)
         parts = [part for attempt in slots for part in attempt]
         value = reduce_parts(self.how, parts)
         if value is None:

@@ -1,0 +1,4 @@
+import os
+
+# Before any JVM starts, so that the training processes inherit them.
+os.environ.update(GLOO_SOCKET_IFNAME="lo", PET_LOCAL_ADDR="127.0.0.1", OMP_NUM_THREADS="1")
