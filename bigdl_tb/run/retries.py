@@ -30,7 +30,7 @@ class Retries:
     def add(self, block: Block, record: Record) -> list[tuple[Block, str]]:
         """The blocks and tags whose `replaced_from` this record has lowered."""
         key = record.summary, block.slot
-        history = self._slots[key] = self._slots.pop(key, None) or _History()
+        history = self._slots[key] = self._slots.pop(key, _History())
         if len(self._slots) > _MAX_SLOTS:
             self._slots.popitem(last=False)
         first_steps = history.first_steps.setdefault(block.attempt, {})

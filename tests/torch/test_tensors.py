@@ -74,7 +74,8 @@ def test_tensorboard_finds_what_it_finds_from_torch(tmp_path):
             writer.add_scalar("new", loss, 1, new_style=True)
             writer.add_scalar("double", 2.0**24 + 1, 1, new_style=True, double_precision=True)
             writer.add_histogram("h/bfloat16", torch.tensor(NUMBERS, dtype=torch.bfloat16), 1)
-            writer.add_hparams({"rate": 0.1, "on": True, "how": "sgd"}, {"m": loss}, None, "trial")
+            # No bool: torch stores it as a number, and we keep it, as tensorboardX does.
+            writer.add_hparams({"rate": 0.1, "how": "sgd"}, {"m": loss}, None, "trial")
     assert_same(tmp_path / "ours", tmp_path / "theirs")
     assert len({key[2] for key, _ in loaded(tmp_path / "ours")}) == 8
     for name in ("ours", "theirs"):  # exactly, which `assert_same` does not ask
