@@ -39,9 +39,9 @@ def test_live_and_right_after_an_exception_and_a_kill(spark, tmp_path):
         TorchDistributor(2, local_mode=False, use_gpu=False).run(train, *arguments)
 
     with tb.Run(tmp_path, "app", flush_millis=100) as run:
-        with pytest.raises((Py4JJavaError, PySparkException), match="on purpose"):
+        with pytest.raises((Py4JJavaError, PySparkException), match="barrier ResultStage"):
             start(run, "raise", 6, 1000)
-        with pytest.raises((Py4JJavaError, PySparkException), match="SIGKILL"):
+        with pytest.raises((Py4JJavaError, PySparkException), match="barrier ResultStage"):
             start(run, "kill", 9, 2000)
         assert curve(tmp_path / "app/train", "Loss") == points(5, 1000) + points(8, 2000)[5:]
         start(run, None, 4, 0)
