@@ -8,6 +8,7 @@ from tensorboard import default, program
 from tensorboard.backend.application import TensorBoardWSGIApp
 from tensorboard.plugins.base_plugin import FlagsError
 
+from bigdl_tb.board.assets import with_relative_fonts
 from bigdl_tb.board.provider import Provider
 from bigdl_tb.board.traces import TraceCopies
 from bigdl_tb.board.watcher import Watcher
@@ -44,7 +45,7 @@ class Server:
                 board.flags,
                 board.plugin_loaders,
                 Provider(self._watcher),
-                board.assets_zip_provider,
+                with_relative_fonts(board.assets_zip_provider),
             )
             self._server = board.server_class(app, board.flags)
         except program.TensorBoardServerException as error:

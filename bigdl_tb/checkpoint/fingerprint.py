@@ -34,7 +34,7 @@ class Fingerprint:
         return json.dumps(asdict(self))
 
 
-def read_fingerprint(path: PathArg, *, storage_options: Options = None) -> Fingerprint:
+def read_fingerprint(path: PathArg | Location, *, storage_options: Options = None) -> Fingerprint:
     """The one stored with a model. Raises FileNotFoundError, or ValueError if it is damaged."""
     file = _file_for(locate(path, storage_options))
     entry_at(file)
@@ -48,7 +48,9 @@ def read_fingerprint(path: PathArg, *, storage_options: Options = None) -> Finge
     return Fingerprint(*(numbers.get(number, 0) for number in range(1, 6)))
 
 
-def compute_fingerprint(path: PathArg, *, storage_options: Options = None) -> Fingerprint:
+def compute_fingerprint(
+    path: PathArg | Location, *, storage_options: Options = None
+) -> Fingerprint:
     """From the content of any model's folder or file, wherever it lies."""
     top = locate(path, storage_options)
     files = model_files(top)

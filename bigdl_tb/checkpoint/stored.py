@@ -71,7 +71,7 @@ class Stored(NamedTuple):
             raise ValueError(
                 f"{self.folder} has format version {index['version']}; upgrade bigdl_tb"
             )
-        arrays = {}
+        arrays: dict[str, NDArray[Any]] = {}
         for shard in index["shards"]:
             arrays |= safetensors.decode(self._read_shard(shard))
         return {name: arrays[name] for name in index["names"]}

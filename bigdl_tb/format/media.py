@@ -53,16 +53,18 @@ def figure_pixels(figure: Any, close: bool) -> NDArray[np.uint8]:
 def audio_value(tag: str, sound: Any, sample_rate: Any) -> bytes:
     """Samples from -1 to 1: one channel in any shape, or two as columns."""
     rate, samples = check_positive(sample_rate, "sample_rate"), check_array(sound, "the sound")
-    if samples.size == max(samples.shape, default=1):
-        samples = samples.reshape(-1, 1)
-    channels = samples.size // max(len(samples), 1)
-    if samples.ndim != 2 or channels not in (1, 2):
+    channels = 1 if samples.size == max(samples.shape, default=1) else 2
+    if channels == 2 and samples.shape[1:] != (2,):
         raise ValueError(f"the sound must have the shape (L,) or (L, 2), not {samples.shape}")
     scaled = np.nan_to_num(samples.astype(np.float64)).clip(-1, 1) * 32767
     with wave.open(wav := io.BytesIO(), "wb") as file:
         file.setparams((channels, 2, rate, 0, "NONE", ""))
         file.writeframes(scaled.round().astype(np.int16).tobytes())
-    audio = {"sample_rate": rate, "length_frames": len(samples), "num_channels": channels}
+    audio = {
+        "sample_rate": rate,
+        "length_frames": samples.size // channels,
+        "num_channels": channels,
+    }
     content = {"content_type": "audio/wav", "encoded_audio_string": wav.getvalue()}
     return _value(tag, audio={**audio, **content})
 

@@ -84,6 +84,10 @@ class Driver:
             return False
         return True
 
+    def series_keys(self) -> list[tuple[str, str]]:
+        """Each summary and tag that the workers have logged."""
+        return list(self._aggregator.reducer.series)
+
     def preview(self, summary: str, tag: str) -> dict[int, Point | None]:
         """The points of a tag that closing now would add or change."""
         with self._aggregator.lock:

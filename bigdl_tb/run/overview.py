@@ -38,7 +38,7 @@ def run_curves(spec: RunSpec, driver: Driver | None, *, wait: bool) -> dict[str,
     if driver and not driver.forked and not driver.closed:
         if wait:
             driver.flush(settle=False)
-        unsettled = {key: driver.preview(*key) for key in list(driver._aggregator.reducer.series)}
+        unsettled = {key: driver.preview(*key) for key in driver.series_keys()}
         if wait:
             driver.flush_summaries()  # what has settled before the preview is then on storage
     found = {name: stored_curves(RunFiles.of(spec.folder / name)) for name in SUMMARIES}

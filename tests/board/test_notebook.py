@@ -100,8 +100,7 @@ def test_behind_jupyter_server_proxy(logs, jupyter, monkeypatch):
         board.get_by_text("app/train").first.wait_for()
         board.get_by_text("Loss").first.wait_for()
     outside = [url for url in requests if not url.startswith((origin + under_a_hub, "blob:"))]
-    # Stock TensorBoard asks for its font at the root, and does without it.
-    assert [url for url in outside if "/font-roboto/" not in url and "favicon" not in url] == []
+    assert [url for url in outside if "favicon" not in url] == []
 
 
 def test_the_example_notebook(tmp_path, monkeypatch):
