@@ -54,7 +54,7 @@ def audio_value(tag: str, sound: Any, sample_rate: Any) -> bytes:
     """Samples from -1 to 1: one channel in any shape, or two as columns."""
     rate, samples = check_positive(sample_rate, "sample_rate"), check_array(sound, "the sound")
     channels = 1 if samples.size == max(samples.shape, default=1) else 2
-    if channels == 2 and samples.shape[1:] != (2,):
+    if channels == 2 and list(samples.shape)[1:] != [2]:
         raise ValueError(f"the sound must have the shape (L,) or (L, 2), not {samples.shape}")
     scaled = np.nan_to_num(samples.astype(np.float64)).clip(-1, 1) * 32767
     with wave.open(wav := io.BytesIO(), "wb") as file:

@@ -9,6 +9,7 @@ from bigdl_tb.checkpoint import measures
 from bigdl_tb.format.events import value_event
 from bigdl_tb.format.records import Record
 from bigdl_tb.reader.cursor import damage_warning
+from bigdl_tb.run.budget import Budget
 from bigdl_tb.run.combine import Point
 from bigdl_tb.run.executor_logs import QUIET_SECONDS, ExecutorLogs
 from bigdl_tb.run.identity import worker_folder_name
@@ -16,12 +17,12 @@ from bigdl_tb.run.reducer import Reducer
 from bigdl_tb.run.resume import Resumer
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.storage.location import Location
-from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 from bigdl_tb.writer.health import ExecutorHealth
 from bigdl_tb.writer.patience import Patience
 
 _POLL_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
+_STEPS_TO_FREEZE = 2  # a poll may begin this many calls on storage that answers none
 
 
 class Aggregator:
@@ -47,8 +48,8 @@ class Aggregator:
         self._changed = threading.Condition()
         self._asked = self._answered = self._failed = self._settle_up_to = 0
         self._everything = self._stopped = False
-        self._next_call = 0.0
-        self._records_read = 0
+        self._budget = Budget(spec.folder.store, spec.calls_per_second)
+        self._records_read = self._steps_done = 0
         self._health = ExecutorHealth()
         self._own_folder = worker_folder_name(spec)
         self.logs = ExecutorLogs(
@@ -78,11 +79,11 @@ class Aggregator:
                 return self._answered >= asked or (once and self._failed >= asked) or self._stopped
 
             # The deadline is for storage that does not answer, not for a long backlog.
-            read = self._records_read
+            progress = self._steps_done + self._records_read
             while not self._changed.wait_for(done, seconds) and seconds and not self.error:
-                if read == self._records_read:
+                before, progress = progress, self._steps_done + self._records_read
+                if progress - before <= _STEPS_TO_FREEZE:
                     break
-                read = self._records_read
             if not done():
                 self._patience.ran_out(self)
             return self._answered >= asked
@@ -157,14 +158,10 @@ class Aggregator:
                 self._summaries[name].engine.hurry()
 
     def _pace(self) -> None:
-        """Spare the NameNode, except while a caller waits."""
-        if self._spec.folder.root:
+        self._steps_done += 1
+        if (pause := self._budget.pause()) > 0:
             with self._changed:
-                self._changed.wait_for(
-                    lambda: self._asked > self._answered or self._stopped,
-                    self._next_call - time.monotonic(),
-                )
-            self._next_call = time.monotonic() + 1 / MAX_CALLS_PER_SECOND
+                self._changed.wait_for(lambda: self._stopped, pause)
 
     def _on_damage(self, file: Location, start: int, end: int) -> None:
         self.damaged = True

@@ -15,6 +15,7 @@ from bigdl_tb.run.summaries import RunTrainSummary, RunValidationSummary
 from bigdl_tb.run.task_log import TaskLog
 from bigdl_tb.storage.location import Options, PathArg
 from bigdl_tb.storage.session import spark_context
+from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS
 from bigdl_tb.writer.summaries import TrainSummary, ValidationSummary
 
@@ -41,6 +42,7 @@ class Run:
         spark_metrics: bool = False,
         flush_millis: int | None = None,
         timeout_millis: int = DEFAULT_TIMEOUT_MILLIS,
+        max_calls_per_second: int = MAX_CALLS_PER_SECOND,
         storage_options: Options = None,
     ) -> None:
         policy = str(on_error).strip().lower()
@@ -57,6 +59,7 @@ class Run:
             if flush_millis is None
             else check_positive(flush_millis, "flush_millis"),
             timeout_millis=check_positive(timeout_millis, "timeout_millis"),
+            calls_per_second=check_positive(max_calls_per_second, "max_calls_per_second"),
             driver=process_name(),
         )
         self._attach(spec, Driver(spec, resume_step, spark_metrics))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bigdl_tb.format.records import SUMMARIES as SUMMARIES
 from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
 from bigdl_tb.storage.session import spark_setting
+from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class RunSpec:
     raises: bool
     flush_millis: int | None
     timeout_millis: int
+    calls_per_second: int = MAX_CALLS_PER_SECOND
     driver: str = ""  # its `process_name`
     # The manifest, once the driver has stored it: a worker that cannot see it is on other storage.
     manifest: str | None = None

@@ -45,6 +45,7 @@ class HdfsStore(Store):
 
     def list(self, folder: str) -> list[Entry]:
         found = self._call(lambda client, _: list(client.list_status(folder)))
+        self.calls += len(found) // 1000  # a listing comes in pages
         if len(found) == 1 and found[0].path == folder:
             raise NotADirectoryError(f"{folder} is a file")
         return [_entry(status) for status in found]
@@ -59,6 +60,7 @@ class HdfsStore(Store):
 
     def create(self, path: str, data: bytes) -> None:
         options = WriteOptions(block_size=LOG_BLOCK_BYTES)
+        self.calls += 3
         # Only the refusal of hsync shows that a file is erasure-coded. It is closed all the same.
         try:
             self._call(
@@ -71,6 +73,7 @@ class HdfsStore(Store):
     def append(self, path: str, data: bytes) -> None:
         if posixpath.dirname(path) in self._erasure_coded:
             raise AppendRefusedError("each append to an erasure-coded file takes new blocks")
+        self.calls += 3
         self._append_caller.call(
             lambda late: _fill(self._connected().append(path), [data], late, True), len(data)
         )
@@ -99,12 +102,14 @@ class HdfsStore(Store):
                     client.delete(temporary)
                 raise
 
+        self.calls += 3
         self._call(put, size)
 
     def delete(self, path: str) -> None:
         self._call(lambda client, _: client.delete(path))
 
     def _call(self, work: Callable[[Client, threading.Event], T], size: int = 0) -> T:
+        self.calls += 1
         return self._caller.call(lambda late: work(self._connected(), late), size)
 
     def _connected(self) -> Client:

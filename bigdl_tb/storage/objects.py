@@ -26,6 +26,7 @@ class ObjectStore(Store):
         return _entry(self._caller.call(lambda _: self._fs.info(self._root + path)))
 
     def list(self, folder: str) -> list[Entry]:
+        self.calls += 1
         found = self._caller.call(lambda _: self._fs.ls(self._root + folder, detail=True))
         inside = [info for info in found if not info["name"].endswith("/")]  # folder markers
         if len(inside) == 1 and inside[0]["name"].endswith(folder) and not self.stat(folder).is_dir:
@@ -43,6 +44,8 @@ class ObjectStore(Store):
         return iter(folders.items())
 
     def read(self, path: str, start: int, end: int) -> bytes:
+        self.calls += 1
+
         def read(_: object) -> bytes:
             try:
                 return bytes(self._fs.cat_file(self._root + path, start=start, end=end))

@@ -30,6 +30,7 @@ class Store(ABC):
     appends = True
     # Whether a file can be unreadable because a writer holds it open.
     has_leases = False
+    calls = 0  # about how many requests this process has sent to a server that others share
 
     @abstractmethod
     def stat(self, path: str) -> Entry:

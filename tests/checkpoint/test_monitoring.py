@@ -144,7 +144,7 @@ def test_the_writers_health_outlives_them(tmp_path):
         waiting = bigdl_tb.TrainSummary(sys.argv[1], "d", flush_millis=10**6)
         waiting.add_scalar("x", 1, 1)
         assert "prometheus_client" not in sys.modules
-        for name in ("written_events_total", "queued_events", "flush_seconds_count", "retries_total"):
+        for name in "written_events_total queued_events flush_seconds_count retries_total".split():
             sample = f"bigdl_tb_writer_{name}", {"source": "process"}
             print(bigdl_tb.monitoring.registry.get_sample_value(*sample))
     """
