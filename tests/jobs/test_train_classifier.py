@@ -20,10 +20,11 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 @contextlib.contextmanager
-def submitted(master, output, *args):
+def submitted(master, output, *args, conf=None):
     home = Path(pyspark.__file__).parent
     command = [home / "bin" / "spark-submit", "--master", master]
     command += ["--properties-file", ROOT / "conf" / "spark-defaults.conf"]
+    command += [f"--conf={key}={value}" for key, value in (conf or {}).items()]
     command += ["--conf", "spark.ui.enabled=false", ROOT / "jobs" / "train_classifier.py", *args]
     env = os.environ | {
         "SPARK_HOME": str(home),
