@@ -13,6 +13,7 @@ import shlex
 import sys
 import time
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,26 +21,29 @@ from pyspark.sql import SparkSession
 from tqdm import tqdm
 
 import bigdl_tb
+from bigdl_tb import monitoring
 from csv_table import DataError
 from training_data import Dataset, Shard, distribute, read_examples
+from training_flags import parse_args
+from training_state import Saver, State, Weights, exported_metrics, save_model
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-Weights = dict[str, Floats]
 
 HIDDEN_UNITS = 64
 MOMENTUM = 0.9
 DECAY_PER_EPOCH = 0.9
 
 
-def initial_weights(features: int, classes: int, seed: int) -> Weights:
-    random = np.random.default_rng(seed)
-    return {
+def initial_state(data: Dataset, seed: int) -> State:
+    random, features, classes = np.random.default_rng(seed), data.features, len(data.classes)
+    weights = {
         "hidden/weight": random.normal(0, features**-0.5, (features, HIDDEN_UNITS)),
         "hidden/bias": np.zeros(HIDDEN_UNITS),
         "output/weight": random.normal(0, HIDDEN_UNITS**-0.5, (HIDDEN_UNITS, classes)),
         "output/bias": np.zeros(classes),
     }
+    return State(weights, {name: np.zeros_like(values) for name, values in weights.items()})
 
 
 def forward(weights: Weights, x: Floats) -> tuple[Floats, Floats]:
@@ -110,84 +114,111 @@ def is_due(run: bigdl_tb.Run, name: str, step: int, epoch: int) -> bool:
     return trigger is not None and trigger(step=step, epoch=epoch)
 
 
-def progress_bar(steps: int) -> tqdm:
+def progress_bar(done: int, steps: int) -> tqdm:
     # spark-submit gives Python a pipe for its output, so ask where spark-submit's own goes.
     parent_output = os.path.realpath(f"/proc/{os.getppid()}/fd/1")
     terminal = sys.stderr.isatty() or parent_output.startswith(("/dev/pts/", "/dev/tty"))
-    return tqdm(total=steps, unit="step", ncols=80, disable=not terminal)
+    return tqdm(initial=done, total=steps, unit="step", ncols=80, disable=not terminal)
 
 
-def train(run: bigdl_tb.Run, data: Dataset, args: argparse.Namespace) -> float:
-    """On the driver: run SGD with momentum, and return the last accuracy on held-out rows."""
+def train(
+    run: bigdl_tb.Run,
+    data: Dataset,
+    args: argparse.Namespace,
+    state: State | None = None,
+    saver: Saver | None = None,
+) -> float:
+    """On the driver: advance `state` by SGD with momentum, and return the held-out accuracy."""
     run.train.set_summary_trigger("LearningRate", bigdl_tb.SeveralIteration(1))
     run.train.set_summary_trigger("Parameters", bigdl_tb.SeveralIteration(args.histogram_every))
-    weights = initial_weights(data.features, len(data.classes), args.seed)
-    velocity = {name: np.zeros_like(values) for name, values in weights.items()}
-    parts = data.shards.getNumPartitions()
+    state = state or initial_state(data, args.seed)
+    parts, held_out = data.shards.getNumPartitions(), data.held_out_ids
     steps_per_epoch = math.ceil(len(data.train_ids) / args.batch_size)
-    step, accuracy = 0, 0.0
+    last_step = args.epochs * steps_per_epoch
 
-    with progress_bar(args.epochs * steps_per_epoch) as bar:
-        for epoch in range(1, args.epochs + 1):
+    with progress_bar(state.step, last_step) as bar:
+        for epoch in range(state.step // steps_per_epoch + 1, args.epochs + 1):
             # No random state is carried along, so a step's batch is the same in every run.
             order = np.random.default_rng([args.seed, epoch]).permutation(data.train_ids)
             rate = args.learning_rate * DECAY_PER_EPOCH ** (epoch - 1)
-            for batch in np.array_split(order, steps_per_epoch):
-                step += 1
-                started = time.perf_counter()
-                task = partial(
-                    gradients, run=run, parts=parts, step=step, weights=weights, batch=batch
-                )
+            for batch in np.array_split(order, steps_per_epoch)[state.step % steps_per_epoch :]:
+                step, started = state.step + 1, time.perf_counter()
+                shared: dict[str, Any] = {"run": run, "parts": parts, "step": step}
+                task = partial(gradients, **shared, weights=state.weights, batch=batch)
                 shares = data.shards.map(task).collect()
-                gradient = {name: np.sum([s[name] for s in shares], axis=0) for name in weights}
-                velocity = {name: MOMENTUM * velocity[name] + gradient[name] for name in weights}
-                weights = {name: weights[name] - rate * velocity[name] for name in weights}
+                gradient = {name: np.sum([s[name] for s in shares], axis=0) for name in shares[0]}
+                for name, slope in gradient.items():
+                    state.velocity[name] = MOMENTUM * state.velocity[name] + slope
+                    state.weights[name] = state.weights[name] - rate * state.velocity[name]
+                state.step = step
 
                 seconds = time.perf_counter() - started
                 run.train.add_scalar("Throughput", len(batch) / seconds, step)
                 if is_due(run, "LearningRate", step, epoch):
                     run.train.add_scalar("LearningRate", rate, step)
                 if is_due(run, "Parameters", step, epoch):
-                    log_parameters(run, weights, gradient, step)
+                    log_parameters(run, state.weights, gradient, step)
                 bar.update()
 
-            held_out = data.held_out_ids
-            check = partial(
-                validate, run=run, parts=parts, step=step, weights=weights, held_out=held_out
-            )
-            accuracy = sum(data.shards.map(check).collect()) / len(held_out)
-            bar.write(f"Epoch {epoch}/{args.epochs}: Top1Accuracy {accuracy:.4f}")
-    return accuracy
+                if step % steps_per_epoch == 0:
+                    check = partial(validate, **shared, weights=state.weights, held_out=held_out)
+                    state.accuracy = sum(data.shards.map(check).collect()) / len(held_out)
+                    bar.write(f"Epoch {epoch}/{args.epochs}: Top1Accuracy {state.accuracy:.4f}")
+                # Last, so that a checkpoint stands for all of its step, validation included.
+                if saver and (saver.is_due(step=step, epoch=epoch) or step == last_step):
+                    saver.save(run, state)
+    if saver:
+        saver.checkpoints.wait()
+    return state.accuracy
 
 
-def parse_args(argv: list[str] | None = None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add = parser.add_argument
-    add("--log-dir", help="a folder or URI (default: the Spark setting spark.bigdl_tb.logDir)")
-    add("--app-name", default="classifier", help="the run's folder (default: %(default)s)")
-    add("--on-error", choices=["warn", "raise"], default="warn", help="if log storage fails")
-    add("--data", help="Parquet, or a .csv or .tsv file (default: scikit-learn's digits)")
-    add("--label", default="label", help="the column to predict (default: %(default)s)")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="a CSV file's decimal mark")
-    add("--encoding", default="utf-8-sig", help="a CSV file's encoding (default: UTF-8)")
-    add("--epochs", type=int, default=6, help="passes over the data (default: %(default)s)")
-    add("--batch-size", type=int, default=128, help="most rows in a step (default: %(default)s)")
-    add("--learning-rate", type=float, default=0.1, help="in epoch 1 (default: %(default)s)")
-    add("--partitions", type=int, default=2, help="tasks in a step (default: %(default)s)")
-    add("--histogram-every", type=int, default=5, help="in steps (default: %(default)s)")
-    add("--seed", type=int, default=0, help="for weights and batches (default: %(default)s)")
-    args = parser.parse_args(argv)
-    for name in ("epochs", "batch_size", "learning_rate", "partitions", "histogram_every"):
-        if not 0 < getattr(args, name) < math.inf:
-            parser.error(f"--{name.replace('_', '-')} must be above 0")
-    if args.seed < 0:
-        parser.error("--seed must be 0 or more")
-    return args
+def resume(data: Dataset, args: argparse.Namespace) -> tuple[State, Saver | None]:
+    state = initial_state(data, args.seed)
+    if args.checkpoint_dir is None:
+        return state, None
+    flags = ("batch_size", "learning_rate", "partitions", "seed")
+    settings = {f"--{name.replace('_', '-')}": getattr(args, name) for name in flags}
+    settings.update(HIDDEN_UNITS=HIDDEN_UNITS, MOMENTUM=MOMENTUM, DECAY_PER_EPOCH=DECAY_PER_EPOCH)
+    saver = Saver(args.checkpoint_dir, args.checkpoint_every, data, settings)
+    last_step = args.epochs * math.ceil(len(data.train_ids) / args.batch_size)
+    return saver.restore(state, last_step), saver
+
+
+def train_and_save(data: Dataset, args: argparse.Namespace) -> None:
+    try:
+        state, saver = resume(data, args)
+    except (ValueError, OSError) as error:
+        sys.exit(f"Cannot use --checkpoint-dir: {error}")
+    # Step 1 too: a job that died before its first checkpoint has left points.
+    resume_step = state.step + 1 if saver else None
+    try:
+        run = bigdl_tb.Run(
+            args.log_dir, args.app_name, resume_step=resume_step, on_error=args.on_error
+        )
+    except (ValueError, OSError) as error:
+        sys.exit(f"Cannot log: {error}")
+    print(
+        f"Training on {len(data.train_ids)} rows of {data.features} features in "
+        f"{len(data.classes)} classes, with {len(data.held_out_ids)} more held out"
+    )
+    if state.step:
+        print(f"Resuming after step {state.step}")
+    try:
+        with run:
+            monitoring.log_to(run)
+            train(run, data, args, state, saver)
+        print(f"The model is in {save_model(run, state)}")
+    except bigdl_tb.WriteError as error:
+        sys.exit(f"Storage failed: {error}")
+    print(f"View the logs with:\n  bigdl-tb serve {shlex.quote(str(run.path))}")
 
 
 def main() -> None:
     args = parse_args()
-    with SparkSession.builder.appName(args.app_name).getOrCreate() as spark:
+    with (
+        exported_metrics(args.metrics_port, args.pushgateway, args.app_name),
+        SparkSession.builder.appName(args.app_name).getOrCreate() as spark,
+    ):
         try:
             examples = read_examples(
                 spark, args.data, args.label, decimal=args.decimal, encoding=args.encoding
@@ -195,17 +226,7 @@ def main() -> None:
             data = distribute(examples, args.partitions, args.seed)
         except DataError as error:
             sys.exit(f"Cannot train on {args.data}: {error}")
-        try:
-            run = bigdl_tb.Run(args.log_dir, args.app_name, on_error=args.on_error)
-        except (ValueError, OSError) as error:
-            sys.exit(f"Cannot log: {error}")
-        print(
-            f"Training on {len(data.train_ids)} rows of {data.features} features in "
-            f"{len(data.classes)} classes, with {len(data.held_out_ids)} more held out"
-        )
-        with run:
-            train(run, data, args)
-    print(f"View the logs with:\n  bigdl-tb serve {shlex.quote(str(run.path))}")
+        train_and_save(data, args)
 
 
 if __name__ == "__main__":
