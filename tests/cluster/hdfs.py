@@ -19,7 +19,7 @@ import urllib.parse
 import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from xml.etree import ElementTree
 
 from tests.cluster.jars import BUILD, HERE, hadoop_classpath
@@ -58,7 +58,7 @@ class HdfsCluster:
         self._namenode = Server(self.folder, "namenode")
         self._datanodes = [Server(self.folder, f"datanode{i}") for i in range(DATANODES)]
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "HdfsCluster":
         self.start()
         return self
 
