@@ -33,6 +33,12 @@
       <artifactId>slf4j-reload4j</artifactId>
       <version>1.7.36</version>
     </dependency>
+    <!-- They leave this out too, and the ResourceManager does not start without it. -->
+    <dependency>
+      <groupId>org.bouncycastle</groupId>
+      <artifactId>bcpkix-jdk18on</artifactId>
+      <version>1.82</version>
+    </dependency>
   </dependencies>
 
   <build>
