@@ -4,11 +4,12 @@ import importlib.util
 import threading
 from collections.abc import Sequence
 
-from tensorboard import default, program
+from tensorboard import program
 from tensorboard.backend.application import TensorBoardWSGIApp
 from tensorboard.plugins.base_plugin import FlagsError
 
 from bigdl_tb.board.assets import with_relative_fonts
+from bigdl_tb.board.dashboards import dashboards
 from bigdl_tb.board.provider import Provider
 from bigdl_tb.board.traces import TraceCopies
 from bigdl_tb.board.watcher import Watcher
@@ -25,9 +26,7 @@ class Server:
     ) -> None:
         has_profiler = importlib.util.find_spec("torch_tb_profiler") is not None
         self._traces = TraceCopies(top) if has_profiler and top.root else None
-        # The projector opens the log folder by itself, with TensorFlow's file systems.
-        plugins = [each for each in default.get_plugins() if "projector" not in repr(each).lower()]
-        board = program.TensorBoard(plugins)
+        board = program.TensorBoard(dashboards())
         try:
             board.configure(
                 ["", f"--logdir={self._traces.folder if self._traces else top}", *flags]
