@@ -1,4 +1,4 @@
-"""Runs the named benchmarks, or all. Exits with 1 if a target is missed."""
+"""Runs the named benchmarks, or all but `scale`. Exits with 1 if a target is missed."""
 
 import argparse
 import importlib
@@ -23,9 +23,9 @@ SUITES = [
 ]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-parser.add_argument("suites", nargs="*", help=", ".join(SUITES))
+parser.add_argument("suites", nargs="*", help=", ".join([*SUITES, "scale"]))
 chosen = parser.parse_args().suites or SUITES
-if unknown := set(chosen) - set(SUITES):
+if unknown := set(chosen) - {*SUITES, "scale"}:
     parser.error(f"no such benchmark: {', '.join(unknown)}")
 
 print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")

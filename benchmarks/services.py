@@ -22,7 +22,10 @@ class Services(contextlib.ExitStack):
 
     @cached_property
     def hdfs(self) -> HdfsCluster:
-        cluster = self.enter_context(HdfsCluster(self._scratch / "hdfs", full_speed=True))
+        cluster = HdfsCluster(self._scratch / "hdfs", full_speed=True)
+        # Or the NameNode's counters would be up to 10 s old.
+        (cluster.conf_dir / "hadoop-metrics2.properties").write_text("*.periodMillis=200\n")
+        self.enter_context(cluster)
         # A real cluster's JVMs are warm.
         with bigdl_tb.TrainSummary(cluster.uri, "warm-up") as summary:
             for step in range(800):

@@ -1,8 +1,4 @@
-"""The dashboards that the server offers.
-
-TensorBoard's own list has some that open the log folder by themselves, and before 2.21 it cannot
-be imported beside a recent setuptools.
-"""
+"""The dashboards that the server offers: not those that open the log folder by themselves."""
 
 from importlib.metadata import entry_points
 from typing import Any

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from google.protobuf.struct_pb2 import Value
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams import api_pb2 as api
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
@@ -22,7 +23,7 @@ _KINDS = {
 
 def session_values(hparams: Any) -> list[bytes]:
     """One trial. With no experiment beside it, TensorBoard takes the columns from all trials."""
-    settings = {name: {_KINDS[type(x)][0]: x} for name, x in _settings(hparams).items()}
+    settings = {name: Value(**{_KINDS[type(x)][0]: x}) for name, x in _settings(hparams).items()}
     return [
         _hparams_value("session_start_info", {"hparams": settings}),
         _hparams_value("session_end_info", {"status": api.STATUS_SUCCESS}),

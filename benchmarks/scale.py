@@ -1,0 +1,136 @@
+"""The driver with 1,000 live workers, with 10,000 logs, and over 100,000 steps."""
+
+import contextlib
+import multiprocessing
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import psutil
+
+import bigdl_tb
+from benchmarks import simulated_workers
+from benchmarks.report import ratio, seconds, show
+from benchmarks.services import Services
+from bigdl_tb.run import aggregator
+from tests.cluster.hdfs import HdfsCluster
+
+SHRINK = int(os.environ.get("BENCH_SHRINK", 1))  # to try it out quickly
+WORKERS, LOGS, STEPS = 1000 // SHRINK, 10_000 // SHRINK, 100_000 // SHRINK
+FLUSH_SECONDS, LIVE_SECONDS = max(1, 20 // SHRINK), max(12, 120 // SHRINK)
+_READS = ("GetListing", "GetBlockLocations", "GetFileInfo")
+_OWN = ("SendHeartbeat", "BlockReceivedAndDeleted", "BlockReport")  # the DataNodes'
+
+
+def namenode_calls(hdfs: HdfsCluster) -> Counter[str]:
+    time.sleep(0.5)
+    [bean] = hdfs.jmx("Hadoop:service=NameNode,name=RpcDetailedActivityForPort*")
+    counts = {key.removesuffix("NumOps"): bean[key] for key in bean if key.endswith("NumOps")}
+    return Counter({name: count for name, count in counts.items() if name not in _OWN})
+
+
+@contextlib.contextmanager
+def in_another_process(work: Callable[..., None], *args: Any) -> Iterator[Any]:
+    process = multiprocessing.get_context("spawn").Process(target=work, args=args)
+    process.start()
+    try:
+        yield process
+        process.join()
+        assert process.exitcode == 0
+    finally:
+        process.kill()
+
+
+def memory_mb() -> float:
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def last_step(run: bigdl_tb.Run) -> int:
+    return run.train.stats.written // len(simulated_workers.TAGS)
+
+
+def calls_for_each_write(services: Services) -> None:
+    with services.folder(on_hdfs=True) as folder, bigdl_tb.TrainSummary(folder, "a") as summary:
+        for name, count in [("a writer's first flush", 1), ("each later flush", 100)]:
+            before = namenode_calls(services.hdfs)
+            for step in range(count):
+                summary.add_scalar("x", 1, step)
+                summary.flush()
+            show(
+                f"NameNode calls, {name}",
+                (namenode_calls(services.hdfs) - before).total() / count,
+                "",
+            )
+
+
+def live_workers(services: Services) -> None:
+    with services.folder(on_hdfs=True) as folder:
+        run = bigdl_tb.Run(folder, "a", flush_millis=FLUSH_SECONDS * 1000, timeout_millis=120_000)
+        start, lags, peak = time.time() + 2 * FLUSH_SECONDS + 2, [], 0.0
+        arguments = run.__getstate__(), WORKERS, LIVE_SECONDS, start, 1.0
+        with run, in_another_process(simulated_workers.long_tasks, *arguments):
+            time.sleep(start + LIVE_SECONDS / 3 - time.time())
+            before, cpu, began = namenode_calls(services.hdfs), time.process_time(), time.time()
+            while time.time() < start + LIVE_SECONDS - 1:
+                lags.append(time.time() - start - last_step(run))
+                peak = max(peak, memory_mb())
+                time.sleep(0.5)
+            calls = namenode_calls(services.hdfs) - before
+            cpu, taken = time.process_time() - cpu, time.time() - began
+        steps = np.arange(1, LIVE_SECONDS + 1)
+        values = [value for _, value, _ in run.train.read_scalar("tag 9")]
+        np.testing.assert_array_equal(values, steps + (WORKERS - 1) / 2)
+    name, reads = f"{WORKERS:,} live workers", sum(calls[each] for each in _READS)
+    earlier, later = (max(half) for half in np.array_split(lags, 2))
+    show(f"{name}, NameNode calls by all of them", (calls.total() - reads) / taken, "/s")
+    show(f"{name}, NameNode reads by the driver", reads / taken, "/s")
+    show(f"{name}, driver's memory", peak, "MB")
+    show(f"{name}, longest lag of the curve, earlier half", earlier, "s")
+    show(f"{name}, longest lag of the curve, later half", later, "s")
+    ratio(f"{name}, driver's reads to its budget", reads / taken / 200, most=1.02)
+    ratio(f"{name}, driver's CPU to one core", cpu / taken, most=1)
+    ratio(f"{name}, driver's memory to 500 MB", peak / 500, most=1)
+    ratio(f"{name}, later lag to earlier", later / earlier, most=1.3)
+
+
+def old_workers(services: Services) -> None:
+    quiet = mock.patch.object(aggregator, "QUIET_SECONDS", 1)  # rather than wait three minutes
+    with services.folder(on_hdfs=True) as folder, quiet:
+        run = bigdl_tb.Run(folder, "a", timeout_millis=120_000)
+        with in_another_process(simulated_workers.short_tasks, run.__getstate__(), LOGS):
+            pass
+        run.flush()
+        time.sleep(3)
+        run.flush()
+        before, cpu, began = namenode_calls(services.hdfs), time.process_time(), time.time()
+        time.sleep(10)
+        calls, taken = (namenode_calls(services.hdfs) - before).total(), time.time() - began
+        name = f"{LOGS:,} ended workers"
+        show(f"{name}, NameNode calls by the driver", calls / taken, "/s")
+        show(f"{name}, driver's CPU", 100 * (time.process_time() - cpu) / taken, "%")
+        show(f"{name}, driver's memory", memory_mb(), "MB")
+        show(f"{name}, close", seconds(run.close), "s")
+        assert run.train.read_scalar("workers")[0][1] == LOGS
+
+
+def long_run(services: Services) -> None:
+    with services.folder() as folder, bigdl_tb.Run(folder, "a") as run:
+        seen: list[tuple[int, float]] = []
+        arguments = run.__getstate__(), 2, STEPS, time.time() + 2, 0.001
+        with in_another_process(simulated_workers.long_tasks, *arguments):
+            while last_step(run) < STEPS:
+                seen.append((last_step(run), memory_mb()))
+                time.sleep(0.2)
+    early, late = (max(mb for step, mb in seen if step <= STEPS * part) for part in (0.3, 1))
+    show(f"driver's peak memory, by step {STEPS * 3 // 10:,}", early, "MB")
+    show(f"driver's peak memory, by step {STEPS:,}", late, "MB")
+    ratio("driver's peak memory, late to early", late / early, most=1.15)
+
+
+def run(services: Services) -> None:
+    for part in (long_run, calls_for_each_write, live_workers, old_workers):
+        part(services)

@@ -1,0 +1,54 @@
+"""Many workers in one process, each with the real block, writer, folder and file."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from unittest import mock
+
+from bigdl_tb.run import worker
+from bigdl_tb.run.identity import new_record
+from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.task_log import TaskLog
+
+TAGS = [f"tag {n}" for n in range(10)]
+
+
+def open_block(spec: RunSpec, number: int, parts: int | None) -> TaskLog:
+    name = f"{int(time.time())}.host{number}.1"
+    log = TaskLog(spec, new_record(spec, "train", None, number, parts))
+    with mock.patch.object(worker, "worker_folder_name", return_value=name):
+        own = worker.Worker(spec)
+    with mock.patch.object(worker.Worker, "enter", return_value=own):
+        own._open.add(log.__enter__()._tick)
+    return log
+
+
+def end_block(log: TaskLog) -> None:
+    log.__exit__(None)
+    log._entered().engine.close()
+
+
+def long_tasks(spec: RunSpec, count: int, steps: int, start: float, pause: float) -> None:
+    """From `start` on, each logs its number plus the step under ten tags, after each `pause`."""
+    logs = []
+    for number in range(count):  # spread out, as are their flushes from then on
+        logs.append(open_block(spec, number, count))
+        time.sleep(max(0.0, start - time.time()) / (count - number))
+    for step in range(1, steps + 1):
+        time.sleep(max(0.0, start + step * pause - time.time()))
+        for number, log in enumerate(logs):
+            for tag in TAGS:
+                log.add_scalar(tag, number + step, step)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(end_block, logs))
+
+
+def short_tasks(spec: RunSpec, count: int) -> None:
+    """Each logs a 1, to be summed, and ends."""
+    spec = replace(spec, timeout_millis=300_000)
+    with ThreadPoolExecutor(64) as pool:
+        for first in range(0, count, 64):
+            logs = [open_block(spec, n, None) for n in range(first, min(count, first + 64))]
+            for log in logs:
+                log.add_scalar("workers", 1, 1, reduce="sum")
+            list(pool.map(end_block, logs))
