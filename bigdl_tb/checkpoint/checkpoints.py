@@ -1,6 +1,5 @@
 """Saving and restoring arrays."""
 
-import contextlib
 import contextvars
 import threading
 import time
@@ -52,8 +51,12 @@ class Checkpoints:
         self._seconds = check_positive(timeout_millis, "timeout_millis") / 1000
         self._damaged: set[Stored] = set()
         self._after_fork()
-        with contextlib.suppress(OSError):  # an outage is for save() to report
+        try:
             self._top.require_folder()
+        except OSError:
+            pass  # an outage is for save() to report
+        except ValueError:
+            raise ValueError(f"{self._top} is a file, or lies below one, not a folder") from None
         measures.first_use(_LABEL)
         lifetime.watch(self)
 

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from http.client import HTTPException
 from typing import Any
 
 import prometheus_client
@@ -47,7 +48,7 @@ def push(gateway: str, job: str, *, grouping_key: Mapping[str, str] | None = Non
     """Send the metrics to a Pushgateway, in place of the job's earlier ones."""
     try:
         prometheus_client.push_to_gateway(gateway.strip(), job, registry, dict(grouping_key or {}))
-    except OSError as error:
+    except (OSError, HTTPException) as error:
         raise OSError(f"cannot push metrics to the Pushgateway: {error}") from error
 
 

@@ -54,7 +54,7 @@ def audio_value(tag: str, sound: Any, sample_rate: Any) -> bytes:
     """Samples from -1 to 1: one channel in any shape, or two as columns."""
     rate, samples = check_positive(sample_rate, "sample_rate"), check_array(sound, "the sound")
     channels = 1 if samples.size == max(samples.shape, default=1) else 2
-    if channels == 2 and list(samples.shape)[1:] != [2]:
+    if channels == 2 and samples.shape[1:] != (2,):
         raise ValueError(f"the sound must have the shape (L,) or (L, 2), not {samples.shape}")
     scaled = np.nan_to_num(samples.astype(np.float64)).clip(-1, 1) * 32767
     with wave.open(wav := io.BytesIO(), "wb") as file:
@@ -75,7 +75,7 @@ def _as_batch(pixels: NDArray[Any], axes: str) -> NDArray[Any]:
     if pixels.ndim == len(axes):
         missing = "".join(axis for axis in "NC" if axis not in axes)
         expanded = pixels.reshape(pixels.shape + (1,) * len(missing))
-        batch = expanded.transpose([(axes + missing).index(axis) for axis in "NHWC"])
+        batch: NDArray[Any] = expanded.transpose([(axes + missing).index(axis) for axis in "NHWC"])
         if batch.size and batch.shape[3] in (1, 3, 4):
             return batch
     raise ValueError(
