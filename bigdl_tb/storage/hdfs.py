@@ -15,6 +15,7 @@ from hdfs_native import Client, FileStatus, FileWriter, WriteOptions
 
 from bigdl_tb.storage.deadline import Caller
 from bigdl_tb.storage.hdfs_errors import explain
+from bigdl_tb.storage.hdfs_login import as_tokens_name, demands_kerberos, is_secured, login_problem
 from bigdl_tb.storage.store import LOG_BLOCK_BYTES, AppendRefusedError, Chunks, Entry, Store
 
 T = TypeVar("T")
@@ -35,9 +36,11 @@ class HdfsStore(Store):
     def __init__(self, url: str, settings: Mapping[str, object]) -> None:
         self._url = url
         self._settings = _DEFAULTS | {key: str(value) for key, value in settings.items()}
-        self._caller = Caller(explain)
-        self._append_caller = Caller(explain, _APPEND_SECONDS)
+        self._caller = Caller(self._explain)
+        self._append_caller = Caller(self._explain, _APPEND_SECONDS)
         self._client: Client | None = None
+        self._client_url = url
+        self._answered = self._needs_settings = False
         self._erasure_coded: set[str] = set()  # folders
 
     def stat(self, path: str) -> Entry:
@@ -110,11 +113,31 @@ class HdfsStore(Store):
 
     def _call(self, work: Callable[[Client, threading.Event], T], size: int = 0) -> T:
         self.calls += 1
-        return self._caller.call(lambda late: work(self._connected(), late), size)
+        if not self._needs_settings:
+            try:
+                result = self._caller.call(lambda late: work(self._connected(), late), size)
+            except TimeoutError:
+                plain = not self._answered and not is_secured(self._settings)
+                if not (plain and demands_kerberos(self._url, self._settings)):
+                    raise
+                self._needs_settings = True
+            else:
+                self._answered = True
+                return result
+        raise PermissionError(
+            f"{self._url} demands Kerberos, but hadoop.security.authentication is not set to "
+            "kerberos here: set HADOOP_CONF_DIR to the cluster's settings"
+        )
 
     def _connected(self) -> Client:
-        client = self._client = self._client or Client(self._url, self._settings)
-        return client
+        if self._client is None:
+            self._client_url, settings = as_tokens_name(self._url, self._settings)
+            self._client = Client(self._client_url, settings)
+        return self._client
+
+    def _explain(self, error: BaseException) -> OSError:
+        problem = login_problem(str(error), self._client_url)
+        return PermissionError(problem) if problem else explain(error)
 
 
 def _entry(status: FileStatus) -> Entry:

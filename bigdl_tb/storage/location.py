@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from bigdl_tb.storage.local import LocalStore
+from bigdl_tb.storage.secrets import MASK, URI_PASSWORD, StorageOptions, masked
 from bigdl_tb.storage.store import Entry, Store
 
 PathArg = str | os.PathLike[str]
@@ -23,14 +24,14 @@ _stores: dict[str, Store] = {}
 
 @dataclass(frozen=True)
 class Location:
-    """Plain data, so that it pickles. Each process makes its own client."""
+    """It pickles, but for its secrets. Each process makes its own client."""
 
-    root: str  # "scheme://authority", or "" for a local path
+    root: str  # "scheme://authority", with any password masked, or "" for a local path
     path: str
-    options: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    options: StorageOptions = field(default_factory=StorageOptions, repr=False, hash=False)
 
     def __str__(self) -> str:
-        return re.sub(r":[^:/@]*@", ":***@", self.root) + self.path
+        return self.root + self.path
 
     def __truediv__(self, name: str) -> "Location":
         return replace(self, path=posixpath.join(self.path, name)) if name else self
@@ -47,7 +48,7 @@ class Location:
     def store(self) -> Store:
         if not self.root:
             return _LOCAL
-        key = f"{self.root} {self.options!r}"
+        key = f"{self.root} {dict(self.options)!r} {self.options.withheld}"
         return _stores.get(key) or _stores.setdefault(key, _connect(self.root, self.options))
 
     def entries(self) -> list[Entry]:
@@ -81,28 +82,41 @@ def locate(where: PathArg | Location, storage_options: Options = None) -> Locati
     text = re.sub(r"\$\((\w+)\)", _variable, text.strip() if isinstance(where, str) else text)
     if not text:
         raise ValueError("the log folder's name must not be empty")
+    shown = masked(text)
     if "\0" in text:
-        raise ValueError(f"the log folder's name {text!r} holds a NUL character")
+        raise ValueError(f"the log folder's name {shown!r} holds a NUL character")
     uri = _URI.fullmatch(text)
     if not uri:
         if re.match(r"(?i)(hdfs|viewfs|s3a?)(:|//)", text):
-            raise ValueError(f"{text!r} is a mistyped URI: write it as scheme://host/path")
+            raise ValueError(f"{shown!r} is a mistyped URI: write it as scheme://host/path")
         return Location("", os.path.abspath(os.path.expanduser(text)))
 
     scheme, authority = uri[1].lower(), uri[2] or ""
+    login, _, host = authority.rpartition("@")
     path = posixpath.normpath("/" + uri[3].lstrip("/"))
+    if not login and re.match(r"[^:\[]*:(?!\d*$)", authority) and "@" in path:
+        raise ValueError(f"the password in {shown!r} has a slash: pass it in storage_options")
     if scheme == "file":
         if authority not in ("", "localhost"):
-            raise ValueError(f"{text!r} names the host {authority!r}: write file:///path")
+            raise ValueError(f"{shown!r} names the host {host!r}: write file:///path")
         return Location("", unquote(path))
     if uri[2] is None and not isinstance(where, str):
-        raise ValueError(f"pathlib has dropped a slash from the URI {text!r}: pass it as text")
-    options = dict(storage_options or {})
+        raise ValueError(f"pathlib has dropped a slash from the URI {shown!r}: pass it as text")
+    options = StorageOptions(storage_options)
+    user, _, password = login.partition(":")
     if scheme in _HADOOP_SCHEMES:
+        if password:
+            raise ValueError(f"{shown!r} has a password, which HDFS does not take: leave it out")
         return _on_hadoop(scheme, authority, path, options)
     scheme = {"s3a": "s3", "s3n": "s3"}.get(scheme, scheme)
-    _require_fsspec_scheme(scheme, text)
-    return Location(f"{scheme}://{authority}", path, options)
+    _require_fsspec_scheme(scheme, shown)
+    if password and scheme == "s3":  # Hadoop's old way to give keys
+        authority = host
+        options.update(key=unquote(user), secret=unquote(password))
+    elif password:
+        authority = f"{user}:{MASK}@{host}"
+        options[URI_PASSWORD] = password
+    return Location(f"{scheme}://{authority}", path, StorageOptions(options))
 
 
 def below(folder: Location, name: object, what: str) -> Location:
@@ -151,7 +165,7 @@ def _on_hadoop(scheme: str, authority: str, path: str, options: dict[str, Any]) 
         options[f"{table}.linkFallback"] = _fallback(table, path, options)
     elif ":" not in authority and f"dfs.ha.namenodes.{authority}" not in options:
         authority = options.get(f"dfs.namenode.rpc-address.{authority}", f"{authority}:8020")
-    return Location(f"{scheme}://{authority}", path, options)
+    return Location(f"{scheme}://{authority}", path, StorageOptions(options))
 
 
 def _fallback(table: str, path: str, options: Mapping[str, Any]) -> str:
@@ -180,7 +194,7 @@ def _require_fsspec_scheme(scheme: str, text: str) -> None:
         raise ImportError(f"{scheme}:// needs a package that is missing: {hint}") from None
 
 
-def _connect(root: str, options: Mapping[str, Any]) -> Store:
+def _connect(root: str, options: StorageOptions) -> Store:
     if root.startswith(_HADOOP_SCHEMES):
         from bigdl_tb.storage.hdfs import HdfsStore
 

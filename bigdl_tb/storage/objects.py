@@ -4,23 +4,32 @@ import contextlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import fsspec
 
 from bigdl_tb.storage.deadline import Caller
+from bigdl_tb.storage.secrets import MASK, URI_PASSWORD, StorageOptions
 from bigdl_tb.storage.store import Chunks, Entry, Store
 
 
 class ObjectStore(Store):
     appends = False
 
-    def __init__(self, root: str, options: Mapping[str, Any]) -> None:
-        self._root = root
-        self._caller = Caller(_explain)
+    def __init__(self, root: str, options: StorageOptions) -> None:
+        given = dict(options)
+        password = given.pop(URI_PASSWORD, None)
+        self._root = root.replace(f":{MASK}@", f":{password}@" if password else "@")
+        self._caller = Caller(partial(_explain, options))
         # fsspec's caches would hide new files, and hand a forked child its parent's connections.
         uncached = {"skip_instance_cache": True, "use_listings_cache": False}
-        self._fs = fsspec.core.url_to_fs(root + "/", **{**uncached, **options})[0]
+        try:
+            self._fs = fsspec.core.url_to_fs(self._root + "/", **uncached | given)[0]
+        except Exception as error:  # some file systems log in here
+            if isinstance(error, ValueError | TypeError):
+                raise ValueError(f"cannot open {root}: {_explain(options, error)}") from None
+            raise _explain(options, error) from None
 
     def stat(self, path: str) -> Entry:
         return _entry(self._caller.call(lambda _: self._fs.info(self._root + path)))
@@ -86,8 +95,15 @@ def _entry(info: Mapping[str, Any]) -> Entry:
     return Entry(name, info.get("size") or 0, info["type"] == "directory", 0.0)
 
 
-def _explain(error: BaseException) -> OSError:
+def _explain(options: StorageOptions, error: BaseException) -> OSError:
+    text = options.scrub(str(error))
+    if options.withheld:
+        text += (
+            f" (this process used its own credentials, because the secret storage options "
+            f"{', '.join(options.withheld)} are not pickled and did not reach it, as under "
+            "Spark Connect: give the workers credentials of their own)"
+        )
     for kind in (FileNotFoundError, PermissionError, NotADirectoryError):
         if isinstance(error, kind):
-            return kind(str(error))
-    return OSError(f"{type(error).__name__}: {error}")
+            return kind(text)
+    return OSError(f"{type(error).__name__}: {text}")

@@ -1,0 +1,155 @@
+"""Storage options whose secrets stay out of pickles, reprs and errors.
+
+A pickle holds only a random name for them. The values go beside it, in an environment variable of
+that name, to Spark's Python workers and to child processes.
+"""
+
+import base64
+import os
+import pickle
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bigdl_tb.storage.session import spark_context
+
+MASK = "***"
+URI_PASSWORD = "password in the URI"  # the option that keeps it, since a location shows its URI
+
+_PREFIX = "BIGDL_TB_SECRET_"  # Spark redacts names with SECRET in them
+_MAX_BYTES = 64 << 10  # with a variable of 128 KiB, Linux starts no program
+_SECRET_NAME = re.compile(
+    r"secret|key|token|pass|pwd|credential|auth|signature|sas|cookie|header|connection.?string"
+    r"|^username$",  # s3fs's other name for `key`, which it refuses without the password
+    re.IGNORECASE,
+)
+# Hadoop settings whose names only sound secret, or hold names that users choose.
+_PUBLIC_NAME = re.compile(
+    r"hadoop\.security\.(authentication|key\.provider\.path)$|fs\.viewfs\.mounttable\."
+    r"|dfs\.(ha\.namenodes|namenode\.rpc-address|client\.failover)\.|signature_version$"
+)
+_IN_URI = re.compile(r"((?:/|^\w+:(?!/))[^/:@\[]*:)(?!\d+/)(.+)@", re.DOTALL)
+
+_Secrets = dict[tuple[Any, ...], Any]  # by the keys that lead to each
+_known: dict[str, _Secrets] = {}  # by variable
+
+
+class StorageOptions(dict[str, Any]):
+    """`withheld` names the secrets that this process was not given."""
+
+    def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+        super().__init__(options or {})
+        self.withheld: tuple[str, ...] = getattr(options, "withheld", ())
+        if _split(self)[1]:
+            from multiprocessing.reduction import ForkingPickler
+
+            # A pool's processes may be older than the variable. Their pipe is as private as it is.
+            ForkingPickler.register(StorageOptions, _whole)
+
+    def __repr__(self) -> str:
+        public, secrets = _split(self)
+        return repr(_join(public, dict.fromkeys(secrets, MASK)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        public, secrets = _split(self)
+        if not secrets:
+            return _restore, (public, None, self.withheld)
+        return _restore, (public, _hand_over(secrets), _names(secrets))
+
+    def scrub(self, text: str) -> str:
+        """`text` without the secrets, which other libraries may quote in their errors."""
+        for secret in sorted(_texts(_split(self)[1]), key=len, reverse=True):
+            # A short one is also part of many words.
+            edge = r"\b" if len(secret) < 6 and secret.isalnum() else ""
+            for form in (secret, repr(secret)[1:-1]):
+                text = re.sub(edge + re.escape(form) + edge, MASK, text)
+        return text
+
+
+def masked(uri: str) -> str:
+    return _IN_URI.sub(rf"\1{MASK}@", uri)
+
+
+def _split(options: Mapping[Any, Any]) -> tuple[dict[Any, Any], _Secrets]:
+    public: dict[Any, Any] = {}
+    secrets: _Secrets = {}
+    for name, value in options.items():
+        named = _SECRET_NAME.search(str(name)) and not _PUBLIC_NAME.match(str(name))
+        if isinstance(value, Mapping) and not named:
+            public[name], inner = _split(value)
+            secrets |= {(name, *keys): secret for keys, secret in inner.items()}
+        elif value is None or isinstance(value, bool) or (not named and _is_plain(value)):
+            public[name] = value
+        else:
+            secrets[name,] = value
+    return public, secrets
+
+
+def _is_plain(value: object) -> bool:
+    """An object, such as a session, may hold anything."""
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    if isinstance(value, str):
+        return masked(value) == value
+    return isinstance(value, int | float | os.PathLike)
+
+
+def _join(public: Mapping[Any, Any], secrets: _Secrets) -> dict[Any, Any]:
+    options = dict(public)
+    for (name, *keys), secret in secrets.items():
+        options[name] = _join(options[name], {tuple(keys): secret}) if keys else secret
+    return options
+
+
+def _names(secrets: _Secrets) -> tuple[str, ...]:
+    return tuple(".".join(map(str, keys)) for keys in secrets)
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(each)
+    elif isinstance(value, bytes):
+        yield from _texts(value.decode(errors="replace"))
+    elif isinstance(value, str) and value.strip():
+        yield value.strip()
+        yield from (match[2] for match in _IN_URI.finditer(value))
+
+
+def _hand_over(secrets: _Secrets) -> str:
+    # Spark reuses a worker only for the same environment, so equal secrets keep their name.
+    # It is random, since a hash would let a weak password be guessed.
+    same = (name for name, known in list(_known.items()) if known == secrets)
+    variable = next(same, None) or _PREFIX + os.urandom(8).hex().upper()
+    if variable not in os.environ:
+        os.environ[variable] = _encode(secrets)
+        _known[variable] = secrets
+    if context := spark_context():
+        context.environment[variable] = os.environ[variable]
+    return variable
+
+
+def _encode(secrets: _Secrets) -> str:
+    problem = f"cannot hand the storage options {', '.join(_names(secrets))} to other processes"
+    try:
+        text = base64.b64encode(pickle.dumps(secrets)).decode()
+    except (pickle.PicklingError, TypeError, AttributeError):
+        raise TypeError(f"{problem}: one of them does not pickle") from None
+    if len(text) > _MAX_BYTES:
+        raise ValueError(f"{problem}: they take more than 64 KiB")
+    return text
+
+
+def _whole(options: StorageOptions) -> tuple[Any, ...]:
+    return _restore, (dict(options), None, options.withheld)
+
+
+def _restore(
+    public: dict[str, Any], variable: str | None, withheld: tuple[str, ...]
+) -> StorageOptions:
+    if variable and variable not in _known and variable in os.environ:
+        _known[variable] = pickle.loads(base64.b64decode(os.environ[variable]))
+    secrets = _known.get(variable or "", {})
+    options = StorageOptions(_join(public, secrets))
+    options.withheld = () if secrets else withheld
+    return options

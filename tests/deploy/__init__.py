@@ -1,0 +1,1 @@
+"""The product as it is deployed: installed, on YARN, and on a secured HDFS."""
