@@ -1,6 +1,10 @@
 PYTHON ?= python3
 LOGDIR ?= logs
 ARGS ?=
+DIST ?= dist
+# What the job needs beside bigdl_tb[hdfs]. The training job's digits come with scikit-learn.
+PACKAGES ?= scikit-learn
+NODE_PYTHON ?=
 
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
@@ -18,10 +22,10 @@ export SPARK_LOCAL_IP ?= 127.0.0.1
 # Another Spark on this machine would not match the pyspark in the virtual environment.
 unexport SPARK_HOME PYSPARK_DRIVER_PYTHON
 
-.PHONY: help demo test test-torch chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
+.PHONY: help demo test test-torch test-cluster dist chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-12s%s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-14s%s\n", $$1, $$2}' Makefile
 
 demo: need-java $(VENV)/.installed-demo ## Train on local Spark, logging to LOGDIR (a folder or URI)
 	"$(BIN)/spark-submit" --master 'local[2]' --properties-file conf/spark-defaults.conf \
@@ -31,10 +35,18 @@ demo: need-java $(VENV)/.installed-demo ## Train on local Spark, logging to LOGD
 
 test: need-java need-maven $(VENV)/.installed-test ## Run the tests; ARGS go to pytest
 	@$(PY) -m tests.cluster.jars
-	$(PY) -m pytest --ignore tests/torch $(ARGS)
+	$(PY) -m pytest --ignore tests/torch --ignore tests/deploy $(ARGS)
 
 test-torch: need-java $(TORCH_ENV)/.installed ## Run the tests that need torch
 	PATH="$(CURDIR)/$(TORCH_ENV)/bin:$$PATH" $(TORCH_PY) -m pytest tests/torch $(ARGS)
+
+test-cluster: need-java need-maven $(VENV)/.installed-test ## Test installs, YARN, Kerberos and failover
+	@$(PY) -m tests.cluster.jars
+	$(PY) -m pytest tests/deploy $(ARGS)
+
+dist: $(VENV)/bin/uv ## Build the wheel, the zip for --py-files and the archive for --archives
+	@$(PY) scripts/dist.py "$(DIST)" $(foreach name,$(PACKAGES),'$(name)') \
+		$(if $(NODE_PYTHON),--node-python "$(NODE_PYTHON)")
 
 chaos: need-java need-maven $(VENV)/.installed-test ## Train while Spark and HDFS are killed; ARGS='--seeds 20'
 	@$(PY) -m tests.cluster.jars
