@@ -5,12 +5,15 @@ DIST ?= dist
 # What the job needs beside bigdl_tb[hdfs]. The training job's digits come with scikit-learn.
 PACKAGES ?= scikit-learn
 NODE_PYTHON ?=
+CORE_TESTS := $(addprefix tests/,format storage writer reader checkpoint run cli)
 
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 # torch is large, so it has an environment of its own.
 TORCH_ENV := build/torch
 TORCH_PY := "$(CURDIR)/$(TORCH_ENV)/bin/python"
+OLD_ENV := build/oldest
+OLD_PY := "$(CURDIR)/$(OLD_ENV)/bin/python"
 PY := "$(BIN)/python"
 # The demo ends before the JVM's optimising compiler would repay its work.
 DEMO_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dlog4j2.configurationFile=conf/log4j2.properties
@@ -22,7 +25,7 @@ export SPARK_LOCAL_IP ?= 127.0.0.1
 # Another Spark on this machine would not match the pyspark in the virtual environment.
 unexport SPARK_HOME PYSPARK_DRIVER_PYTHON
 
-.PHONY: help demo test test-torch test-cluster dist chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
+.PHONY: help demo test test-torch test-cluster test-oldest dist chaos lint fuzz bench hdfs-start hdfs-stop need-java need-maven
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-14s%s\n", $$1, $$2}' Makefile
@@ -43,6 +46,10 @@ test-torch: need-java $(TORCH_ENV)/.installed ## Run the tests that need torch
 test-cluster: need-java need-maven $(VENV)/.installed-test ## Test installs, YARN, Kerberos and failover
 	@$(PY) -m tests.cluster.jars
 	$(PY) -m pytest tests/deploy $(ARGS)
+
+test-oldest: need-java need-maven $(OLD_ENV)/.installed ## Test on Python 3.10, Spark 3.5 and the lowest libraries
+	@$(OLD_PY) -m tests.cluster.jars
+	PATH="$(CURDIR)/$(OLD_ENV)/bin:$$PATH" $(OLD_PY) -m pytest $(or $(ARGS),$(CORE_TESTS))
 
 dist: $(VENV)/bin/uv ## Build the wheel, the zip for --py-files and the archive for --archives
 	@$(PY) scripts/dist.py "$(DIST)" $(foreach name,$(PACKAGES),'$(name)') \
@@ -74,7 +81,7 @@ need-java need-maven: need-%:
 	@$(PYTHON) tests/cluster/tools.py $*
 
 $(VENV)/bin/uv:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one with: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("Python 3.10 or later is needed. Name one with: make PYTHON=python3.11")'
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(PY) -m pip install --quiet uv
 
@@ -94,4 +101,17 @@ $(TORCH_ENV)/bin/python:
 $(TORCH_ENV)/.installed: setup.cfg | $(TORCH_ENV)/bin/python $(VENV)/bin/uv
 	"$(BIN)/uv" pip install --quiet --python $(TORCH_PY) --editable '.[test]' torch torch-tb-profiler \
 		|| $(TORCH_PY) -m pip install --quiet --editable '.[test]' torch torch-tb-profiler
+	@touch $@
+
+$(OLD_ENV)/bin/python: | $(VENV)/bin/uv
+	if command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/$(OLD_ENV)" --channel conda-forge python=3.10; \
+	else "$(BIN)/uv" venv --python 3.10 $(OLD_ENV); fi
+
+# TensorBoard before 2.21 imports pkg_resources, which setuptools has since dropped.
+$(OLD_ENV)/.installed: setup.cfg | $(OLD_ENV)/bin/python $(VENV)/bin/uv
+	"$(BIN)/uv" pip compile --quiet --python $(OLD_PY) setup.cfg --extra all --no-deps \
+		--resolution lowest-direct >$(OLD_ENV)/floors.txt
+	"$(BIN)/uv" pip install --quiet --python $(OLD_PY) --editable '.[test]' \
+		--requirement $(OLD_ENV)/floors.txt 'setuptools<81'
 	@touch $@

@@ -5,6 +5,7 @@ from typing import Any
 
 from bigdl_tb.storage.hadoop_settings import hadoop_settings
 from bigdl_tb.storage.location import Options
+from bigdl_tb.storage.secrets import StorageOptions
 
 _CONNECT_PARALLELISM = 16  # Spark Connect does not tell how many cores there are
 
@@ -28,7 +29,7 @@ def register_data_source(spark: Any, *, storage_options: Options = None) -> None
     settings = DriverSettings(
         folder=os.getcwd(),
         hadoop=hadoop_settings(),
-        storage_options=dict(storage_options or {}),
+        storage_options=StorageOptions(storage_options),
         parallelism=context.defaultParallelism if context else _CONNECT_PARALLELISM,
     )
 

@@ -25,9 +25,12 @@ _APPEND_SECONDS = 0.5
 _DEFAULTS = {
     # Otherwise one dead DataNode of three fails every append.
     "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",
-    # After a fork, a read may wait this long on a connection that the parent pooled.
+    # Less than a call's deadline, so that a read gets to try a second DataNode.
     "dfs.client.socket-timeout": "8000",
 }
+# hdfs-native pools the connections of reads for 3 s, and a forked child hangs on each of them.
+_POOLED_SECONDS = 3.1
+_pooled_until = _reads_from = 0.0
 
 
 class HdfsStore(Store):
@@ -55,10 +58,15 @@ class HdfsStore(Store):
 
     def read(self, path: str, start: int, end: int) -> bytes:
         def read(client: Client, _: threading.Event) -> bytes:
+            global _pooled_until
             file = client.read(path)
             length = min(end, len(file)) - start  # reading past the end panics
-            return file.read_range(start, length) if length > 0 else b""
+            data = file.read_range(start, length) if length > 0 else b""
+            _pooled_until = time.monotonic() + _POOLED_SECONDS
+            return data
 
+        if (wait := _reads_from - time.monotonic()) > 0:
+            time.sleep(wait)
         return self._call(read, end - start)
 
     def create(self, path: str, data: bytes) -> None:
@@ -101,12 +109,21 @@ class HdfsStore(Store):
                     raise TimeoutError
                 client.rename(temporary, path, overwrite=True)
             except Exception:
-                with contextlib.suppress(Exception):
-                    client.delete(temporary)
+                clean_up()
                 raise
 
+        def clean_up() -> None:
+            with contextlib.suppress(Exception):
+                self._connected().delete(temporary)
+
         self.calls += 3
-        self._call(put, size)
+        try:
+            self._call(put, size)
+        except TimeoutError:
+            # A write to a dead DataNode may never return, and its open file holds quota.
+            with contextlib.suppress(RuntimeError):  # no thread starts during exit
+                threading.Thread(target=clean_up, name="bigdl_tb.storage", daemon=True).start()
+            raise
 
     def delete(self, path: str) -> None:
         self._call(lambda client, _: client.delete(path))
@@ -155,3 +172,11 @@ def _fill(file: FileWriter, chunks: Chunks, late: threading.Event, sync: bool = 
             file.write(chunk)
         if sync:
             file.hsync()
+
+
+def _wait_out_the_pool() -> None:
+    global _reads_from
+    _reads_from = _pooled_until
+
+
+os.register_at_fork(after_in_child=_wait_out_the_pool)

@@ -48,7 +48,7 @@ class Engine:
         suffix: str = "",
         on_tick: Callable[[], None] | None = None,
         longest_seconds: float = math.inf,
-        make_sink: Callable[[Location, str], AnySink] = sink_for,
+        make_sink: Callable[[Location, str, float], AnySink] = sink_for,
     ) -> None:
         self.folder = folder
         self.patience = patience
@@ -182,7 +182,9 @@ class Engine:
         with self._queue.changed:
             if self._thread or self.closed:
                 return
-            self._sink = self._make_sink(self.folder, self._suffix)
+            self._sink = self._make_sink(
+                self.folder, self._suffix, (self._flush_millis or 0) / 1000
+            )
             thread = threading.Thread(
                 target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
             )

@@ -19,8 +19,8 @@ class FanOut:
 
     file: Location | None = None
 
-    def __init__(self, folder: Location, suffix: str) -> None:
-        self._folder, self._suffix = folder, suffix
+    def __init__(self, folder: Location, suffix: str, flush_seconds: float) -> None:
+        self._folder, self._suffix, self._flush_seconds = folder, suffix, flush_seconds
         self.segmented = not folder.store.appends
         self._sinks: dict[str, AnySink] = {}
         self._unsent: dict[str, list[bytes]] = defaultdict(list)
@@ -40,7 +40,7 @@ class FanOut:
             self._failed.retry()
         for name in list(self._unsent):
             if name not in self._sinks:
-                self._sinks[name] = sink_for(self._folder / name, self._suffix)
+                self._sinks[name] = sink_for(self._folder / name, self._suffix, self._flush_seconds)
             sink = self._failed = self._sinks[name]
             sink.write(b"".join(self._unsent.pop(name)))
             self.segmented |= sink.segmented

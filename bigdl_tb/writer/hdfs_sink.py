@@ -8,10 +8,11 @@ from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import LOG_BLOCK_BYTES, AppendRefusedError
 from bigdl_tb.writer.pacing import Pacing
 
-# In a longer gap a NameNode may have restarted or dropped a DataNode, and an append would then
-# leave a replica behind. So the next write gets fresh replicas: a small file's, or a new file's.
+# In a longer gap, beyond the writer's own interval, a NameNode may have restarted or dropped a
+# DataNode, and an append would then leave a replica behind. So the next write gets fresh replicas:
+# a new copy of a small file, or else a new file.
 GAP_SECONDS = 10.0
-_SMALL_BYTES = 4 << 20
+_SMALL_BYTES = 256 << 10
 # For as long as a dead DataNode stays listed, new files may hang where recovered ones work.
 _DEAD_NODE_SECONDS = 630.0
 
@@ -25,9 +26,10 @@ class HdfsSink:
     Files end at one block, which bounds the memory.
     """
 
-    def __init__(self, folder: Location, suffix: str = "") -> None:
+    def __init__(self, folder: Location, suffix: str = "", flush_seconds: float = 0.0) -> None:
         self._folder = folder
         self._suffix = suffix
+        self._gap_seconds = GAP_SECONDS + flush_seconds
         self._pacing = Pacing()
         self.segmented = False
         self.file: Location | None = None
@@ -56,7 +58,8 @@ class HdfsSink:
     def retry(self) -> None:
         attempt = self._next_try  # each kind of try names the one that follows its failure
         attempt()
-        self._trusted_until = 0.0 if attempt == self._recover else time.monotonic() + GAP_SECONDS
+        trusted = attempt != self._recover
+        self._trusted_until = time.monotonic() + self._gap_seconds if trusted else 0.0
 
     def _create(self) -> None:
         self._next_try = self._create

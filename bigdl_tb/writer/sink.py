@@ -23,8 +23,10 @@ class AnySink(Protocol):
     def retry(self) -> None: ...
 
 
-def sink_for(folder: Location, suffix: str) -> AnySink:
-    return HdfsSink(folder, suffix) if folder.store.has_leases else Sink(folder, suffix)
+def sink_for(folder: Location, suffix: str, flush_seconds: float) -> AnySink:
+    if folder.store.has_leases:
+        return HdfsSink(folder, suffix, flush_seconds)
+    return Sink(folder, suffix)
 
 
 class Discard:

@@ -15,6 +15,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Mapping
@@ -167,8 +168,18 @@ class HdfsCluster:
             if entry["type"] == "DIRECTORY":
                 self.download(f"{path}/{name}", target / name)
             else:
-                content = self._http(f"{url}/{urllib.parse.quote(name)}", {"op": "OPEN", **user})
-                (target / name).write_bytes(content)
+                request = f"{url}/{urllib.parse.quote(name)}", {"op": "OPEN", **user}
+                (target / name).write_bytes(self._through_a_datanode(*request))
+
+    def _through_a_datanode(self, path: str, query: Mapping[str, str]) -> bytes:
+        # After a NameNode's restart, each DataNode may fail once on its old connection.
+        for _ in range(DATANODES):
+            try:
+                return self._http(path, query)
+            except OSError as error:
+                if "EOFException" not in str(error):
+                    raise
+        return self._http(path, query)
 
     def _problem(self) -> str | None:
         info = self.jmx("Hadoop:service=NameNode,name=NameNodeInfo")[0]
@@ -193,8 +204,11 @@ class HdfsCluster:
         self, path: str, query: Mapping[str, str], *, method: str = "GET", port: str = "http"
     ) -> bytes:
         url = f"http://{self._address(port)}{path}?{urllib.parse.urlencode(query)}"
-        with _HTTP.open(urllib.request.Request(url, method=method), timeout=30) as response:
-            return response.read()
+        try:
+            with _HTTP.open(urllib.request.Request(url, method=method), timeout=30) as response:
+                return response.read()
+        except urllib.error.HTTPError as error:
+            raise OSError(f"{error} from {error.url}: {error.read()[:2000]!r}") from None
 
     def _address(self, port: str) -> str:
         return f"{HOST}:{self._ports[port]}"

@@ -52,7 +52,7 @@ def killed_at_exit(flags, stalled, output):
 
 
 def names(folder):
-    filesystem, path = fsspec.core.url_to_fs(folder)
+    filesystem, path = fsspec.core.url_to_fs(folder, skip_instance_cache=True)
     try:
         return [name.rsplit("/", 1)[-1] for name in filesystem.ls(path, detail=False)]
     except FileNotFoundError:

@@ -1,6 +1,6 @@
 """More steps than the driver may hold: one warning, bounded memory, and right points at close."""
 
-import tracemalloc
+import pickle
 
 import numpy as np
 import pytest
@@ -38,19 +38,16 @@ def test_the_warning_comes_once_and_before_close_which_makes_all_right(tmp_path)
 @pytest.mark.parametrize("grows", ["steps", "steps of an open block", "late slots"])
 def test_memory_does_not_grow_with_what_is_logged(grows):
     def peak(count):
-        reducer = Reducer(lambda text: None)
-        tracemalloc.start()
-        try:
-            for n in range(count):
-                share, first = (n, 0) if grows == "late slots" else (0, 50 * n)
-                each = record(share, 0, [], "open" if "open" in grows else "ok")
-                each.values = [("sum", first + i, "sum", 1, 1.0, 1.0, 1.0) for i in range(50)]
-                reducer.add(each)
-                reducer.shed()
-                if not n:
-                    reducer.settle()
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        reducer, sizes = Reducer(len), []
+        for n in range(count):
+            share, first = (n, 0) if grows == "late slots" else (0, 50 * n)
+            each = record(share, 0, [], "open" if "open" in grows else "ok")
+            each.values = [("sum", first + i, "sum", 1, 1.0, 1.0, 1.0) for i in range(50)]
+            reducer.add(each)
+            reducer.shed()
+            if not n:
+                reducer.settle()
+            sizes.append(len(pickle.dumps(reducer)))  # tracemalloc would count other threads
+        return max(sizes)
 
-    assert peak(200) < max(1.5 * peak(40), 300_000)
+    assert peak(200) < max(1.5 * peak(40), 30_000)

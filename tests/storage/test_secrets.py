@@ -1,5 +1,6 @@
 """Secrets in `storage_options` and URIs reach the store and the workers, and nothing else."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -142,6 +143,7 @@ def test_data_source(spark, keyed, monkeypatch):
 def test_children_older_than_the_run_get_its_secrets(s3, keyed, tmp_path, method):
     uri, options = keyed
     options["secret"] = secret = f"{SECRET}-{method}"
+    gc.collect()  # a child would hang in freeing the HDFS clients that other tests have left
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         child = pool.submit(os.getpid).result(60)
         with tb.Run(uri, "app", on_error="raise", storage_options=options) as run:

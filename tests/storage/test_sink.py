@@ -176,3 +176,22 @@ def test_after_a_pause_an_hdfs_file_gets_fresh_replicas_unless_it_is_gone(tmp_pa
     file.unlink()
     sink.write(records([3]))
     assert steps_in(tmp_path) == [3]
+
+
+@pytest.mark.parametrize(("flush_seconds", "most_sent"), [(60, 1.01), (0, 7)])
+def test_rare_flushes_to_hdfs_send_bytes_in_proportion(
+    tmp_path, monkeypatch, flush_seconds, most_sent
+):
+    sent, put = [], LocalStore.put
+
+    def counted(store, path, chunks):
+        sent.extend(map(len, chunks))
+        put(store, path, chunks)
+
+    monkeypatch.setattr(hdfs_sink, "GAP_SECONDS", -1)
+    monkeypatch.setattr(LocalStore, "put", counted)
+    sink = hdfs_sink.HdfsSink(location.locate(tmp_path), "", flush_seconds)
+    for first in range(0, 30_000, 600):
+        sink.write(records(range(first, first + 600)))
+    assert tb.read_scalars(tmp_path)["step"].to_pylist() == list(range(30_000))
+    assert 1 + sum(sent) / sum(file.stat().st_size for file in tmp_path.iterdir()) < most_sent
