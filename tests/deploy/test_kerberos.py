@@ -155,7 +155,8 @@ def test_keytab_needs_no_kinit(cluster, logs, monkeypatch):
 @pytest.mark.parametrize("form", ["java", "protobuf"])
 def test_token_serves_a_namenode_given_by_name(cluster, token, logs, tmp_path, monkeypatch, form):
     file = tmp_path / "token"
-    cluster.dtutil("append", "-format", form, str(token), str(file))
+    file.write_bytes(token.read_bytes())
+    cluster.dtutil("append", "-format", form, str(file))  # which converts it in place
     monkeypatch.setenv(TOKEN_FILE, str(file))
     assert file.read_bytes()[4] == (form == "protobuf")
     assert b"localhost:" not in file.read_bytes()
