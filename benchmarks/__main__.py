@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 from benchmarks import report
 from benchmarks.services import Services
 
@@ -32,6 +34,8 @@ print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.ma
 with tempfile.TemporaryDirectory() as scratch, Services(Path(scratch)) as services:
     for suite in chosen:
         print(f"\n{suite}")
+        before = psutil.cpu_times()
         importlib.import_module(f"benchmarks.{suite}").run(services)
+        report.show_stolen(before, psutil.cpu_times())
 if report.missed:
     sys.exit(f"\nMissed: {'; '.join(report.missed)}")

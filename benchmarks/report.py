@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 missed: list[str] = []
 
@@ -21,6 +22,14 @@ def medians(works: Mapping[str, Callable[[], float]], rounds: int = 5) -> dict[s
 
 def show(name: str, value: float, unit: str) -> None:
     print(f"  {name:<62}{value:>14,.{0 if value >= 1000 else 2}f} {unit}", flush=True)
+
+
+def show_stolen(before: Any, after: Any) -> None:
+    """On a shared host, other guests slow most what needs both cores, such as HDFS."""
+    user, system, stolen = (
+        getattr(after, name, 0) - getattr(before, name, 0) for name in ("user", "system", "steal")
+    )
+    show("CPU time that the host gave to others", 100 * stolen / (user + system + stolen), "%")
 
 
 def ratio(

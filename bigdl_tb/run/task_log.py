@@ -20,6 +20,7 @@ from bigdl_tb.run.worker import Worker
 from bigdl_tb.writer.queue import Stats
 
 _HEARTBEAT_SECONDS = 20.0
+_SHORT_SECONDS = 1.0  # a block this short is spared the write that says that it has begun
 # Partial sums are sent on at this many, so that a long block's memory and records stay small.
 _MAX_PARTIALS = 4096
 _HISTOGRAM_COST = 64
@@ -146,7 +147,9 @@ class TaskLog:
         if self._lock.acquire(blocking=False):
             try:
                 record = self._record
-                due = not record.serial or time() - record.time > _HEARTBEAT_SECONDS
+                due = time() - record.time > (
+                    _HEARTBEAT_SECONDS if record.serial else _SHORT_SECONDS
+                )
                 if record.state == "open" and (self._partials or record.measures or due):
                     self._send()
             except ValueError:

@@ -12,7 +12,7 @@ from bigdl_tb.writer.pacing import Pacing
 # DataNode, and an append would then leave a replica behind. So the next write gets fresh replicas:
 # a new copy of a small file, or else a new file.
 GAP_SECONDS = 10.0
-_SMALL_BYTES = 256 << 10
+_SMALL_BYTES, _LARGE_BYTES = 256 << 10, 4 << 20
 # For as long as a dead DataNode stays listed, new files may hang where recovered ones work.
 _DEAD_NODE_SECONDS = 630.0
 
@@ -41,6 +41,8 @@ class HdfsSink:
 
     def write(self, records: bytes) -> None:
         """After an OSError, call `retry` until it returns."""
+        # An append to a new file must wait, and a file this large is not worth waiting for.
+        full = self._pacing.file_is_new and self._size >= _LARGE_BYTES
         self._records = records
         self._size += len(records)
         if self._content and len(self._content[-1]) + len(records) < 16384:
@@ -49,7 +51,7 @@ class HdfsSink:
             self._content.append(records)
         doubtful = time.monotonic() > max(self._trusted_until, self._hangs_until)
         most = _SMALL_BYTES if doubtful else LOG_BLOCK_BYTES
-        if self.file is None or self.segmented or self._size > most:
+        if self.file is None or self.segmented or full or self._size > most:
             self._next_try = self._create
         else:
             self._next_try = self._renew if doubtful else self._append

@@ -21,6 +21,10 @@ class Pacing:
         # An append reaches only the replicas that the NameNode has heard of by then.
         self._not_before = time.monotonic() + _NEW_FILE_SECONDS
 
+    @property
+    def file_is_new(self) -> bool:
+        return time.monotonic() < self._not_before
+
     def before_append(self, size: int) -> None:
         now = time.monotonic()
         rested = self._ended + _REST_SECONDS
