@@ -23,14 +23,15 @@ SHRINK = int(os.environ.get("BENCH_SHRINK", 1))  # to try it out quickly
 WORKERS, LOGS, STEPS = 1000 // SHRINK, 10_000 // SHRINK, 100_000 // SHRINK
 FLUSH_SECONDS, LIVE_SECONDS = max(1, 20 // SHRINK), max(12, 120 // SHRINK)
 _READS = ("GetListing", "GetBlockLocations", "GetFileInfo")
-_OWN = ("SendHeartbeat", "BlockReceivedAndDeleted", "BlockReport")  # the DataNodes'
+# The DataNodes' calls, and a second count of every call.
+_NOT_OURS = ("SendHeartbeat", "BlockReceivedAndDeleted", "BlockReport", "Overall")
 
 
 def namenode_calls(hdfs: HdfsCluster) -> Counter[str]:
     time.sleep(0.5)
     [bean] = hdfs.jmx("Hadoop:service=NameNode,name=RpcDetailedActivityForPort*")
     counts = {key.removesuffix("NumOps"): bean[key] for key in bean if key.endswith("NumOps")}
-    return Counter({name: count for name, count in counts.items() if name not in _OWN})
+    return Counter({name: n for name, n in counts.items() if not name.startswith(_NOT_OURS)})
 
 
 @contextlib.contextmanager
