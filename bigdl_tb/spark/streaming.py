@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from pyspark.sql import SparkSession
-from pyspark.sql.streaming.listener import StreamingQueryListener
+from pyspark.sql.streaming.listener import StreamingQueryListener, StreamingQueryProgress
 
 from bigdl_tb.errors import WriteError
 from bigdl_tb.run.run import Run
@@ -42,6 +42,9 @@ class BatchLogger(StreamingQueryListener):
                 self._running.add(str(event.progress.runId))
                 self._log(event.progress)
 
+    def onQueryIdle(self, event: Any) -> None:  # noqa: N802
+        """Spark 3.5.0 demands it."""
+
     def onQueryTerminated(self, event: Any) -> None:  # noqa: N802
         with self._changed:
             self._running.discard(str(event.runId))
@@ -55,7 +58,7 @@ class BatchLogger(StreamingQueryListener):
         with contextlib.suppress(Exception):  # a stopped session sends nothing more
             # Only Spark Connect tells a listener its session.
             session = getattr(self, "spark", None) or SparkSession.active()
-            active = {str(query.runId): query.recentProgress for query in session.streams.active}
+            active = {str(query.runId): _recent(query) for query in session.streams.active}
         with self._changed:
             complete = active is None or self._changed.wait_for(
                 lambda: self._running <= set(active or ()), min(seconds, _LAST_EVENT_SECONDS)
@@ -93,8 +96,14 @@ class BatchLogger(StreamingQueryListener):
         self._in_outage = error is not None
 
 
+def _recent(query: Any) -> list[Any]:
+    """Spark 3.5 gives plain dictionaries."""
+    recent = query.recentProgress
+    return [StreamingQueryProgress.fromJson(p) if type(p) is dict else p for p in recent]
+
+
 def _figures(progress: Any) -> Iterator[tuple[str, float]]:
-    yield "batch/seconds", progress.batchDuration / 1000
+    yield "batch/seconds", progress.durationMs["triggerExecution"] / 1000
     # From the sources, since Spark Connect may leave the totals out.
     yield "batch/input_rows", sum(source.numInputRows for source in progress.sources)
     for tag, field in ("input", "inputRowsPerSecond"), ("processed", "processedRowsPerSecond"):

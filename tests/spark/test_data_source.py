@@ -2,11 +2,14 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from pyspark import cloudpickle
 from pyspark.errors import PySparkException
+from pyspark.sql.datasource import DataSourceRegistration
 from pyspark.sql.functions import col
 
 import bigdl_tb
 from tests.spark.logs import collected, write_tree
+from tests.storage.test_secrets import KEY, SECRET, assert_clean
 
 
 @pytest.fixture
@@ -79,3 +82,19 @@ def test_it_says_what_session_it_needs():
         bigdl_tb.register_data_source(SimpleNamespace(read=None, version="3.5.1"))
     with pytest.raises(TypeError, match="must be a SparkSession"):
         bigdl_tb.register_data_source("spark")
+
+
+def test_keys_reach_the_readers_outside_the_pickle(spark, s3_dir, monkeypatch):
+    uri, options = s3_dir[0], s3_dir[1] | {"key": KEY, "secret": SECRET}
+    with bigdl_tb.SummaryWriter(uri, storage_options=options) as writer:
+        writer.add_scalar("Loss", 0.5, 1)
+    sources, register = [], DataSourceRegistration.register
+    monkeypatch.setattr(
+        DataSourceRegistration, "register", lambda *args: (sources.append(args[1]), register(*args))
+    )
+    try:
+        bigdl_tb.register_data_source(spark, storage_options=options)
+        assert [row.value for row in spark.read.format("tfevents").load(uri).collect()] == [0.5]
+        assert_clean(cloudpickle.dumps(sources[0]))
+    finally:
+        bigdl_tb.register_data_source(spark)

@@ -16,7 +16,7 @@ class Slow(StreamingQueryListener):
     def onQueryProgress(self, event):  # noqa: N802
         time.sleep(0.5)
 
-    onQueryStarted = onQueryTerminated = lambda self, event: None  # noqa: N815
+    onQueryStarted = onQueryIdle = onQueryTerminated = lambda self, event: None  # noqa: N815
 
 
 @pytest.fixture(scope="module")
@@ -35,14 +35,14 @@ def test_each_batch_has_one_point_equal_to_sparks_own(shop):
     assert curve(folder, "state/rows") == [(0, 10), (1, 20), (2, 30)]
     assert sorted(total for _, total in curve(folder, "observed/orders/total")) == [45, 145, 245]
     for tag, figure in {
-        "batch/seconds": lambda p: p.batchDuration / 1000,
-        "rows_per_second/input": lambda p: p.inputRowsPerSecond,
-        "rows_per_second/processed": lambda p: p.processedRowsPerSecond,
-        "state/bytes": lambda p: p.stateOperators[0].memoryUsedBytes,
+        "batch/seconds": lambda p: p["durationMs"]["triggerExecution"] / 1000,
+        "rows_per_second/input": lambda p: p["inputRowsPerSecond"],
+        "rows_per_second/processed": lambda p: p["processedRowsPerSecond"],
+        "state/bytes": lambda p: p["stateOperators"][0]["memoryUsedBytes"],
     }.items():
         rounding = 0.051 if "per_second" in tag else 1e-4  # recentProgress rounds its rates
         assert curve(folder, tag) == [
-            (p.batchId, pytest.approx(figure(p), abs=rounding))
+            (p["batchId"], pytest.approx(figure(p), abs=rounding))
             for p in shop["query"].recentProgress
         ]
 
@@ -50,7 +50,8 @@ def test_each_batch_has_one_point_equal_to_sparks_own(shop):
 def test_a_closed_run_takes_nothing_and_raises_nothing(shop, tmp_path):
     with tb.Run(tmp_path, "app") as run:
         listener = tb.streaming_listener(run)
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         listener.onQueryProgress(QueryProgressEvent(shop["query"].lastProgress))
     assert stored_events(tmp_path) == []
     with pytest.raises(ValueError, match="is closed"):

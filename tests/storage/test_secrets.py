@@ -120,25 +120,6 @@ def test_run_and_checkpoints_work_on_spark(spark, s3, keyed, tmp_path):
     assert stored(s3, uri, "Count", tmp_path) == [(1, 6)]
 
 
-def test_data_source(spark, keyed, monkeypatch):
-    from pyspark import cloudpickle
-    from pyspark.sql.datasource import DataSourceRegistration
-
-    uri, options = keyed
-    with tb.SummaryWriter(uri, storage_options=options) as writer:
-        writer.add_scalar("Loss", 0.5, 1)
-    sources, register = [], DataSourceRegistration.register
-    monkeypatch.setattr(
-        DataSourceRegistration, "register", lambda *args: (sources.append(args[1]), register(*args))
-    )
-    try:
-        tb.register_data_source(spark, storage_options=options)
-        assert [row.value for row in spark.read.format("tfevents").load(uri).collect()] == [0.5]
-        assert_clean(cloudpickle.dumps(sources[0]))
-    finally:
-        tb.register_data_source(spark)
-
-
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_children_older_than_the_run_get_its_secrets(s3, keyed, tmp_path, method):
     uri, options = keyed
