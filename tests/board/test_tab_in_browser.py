@@ -33,9 +33,17 @@ def spark_tab(page):
     return page.frame_locator("iframe[src*=bigdl_tb]")
 
 
-def hover(tab, selector):
-    tab.locator(selector).first.hover(force=True)
-    return tab.get_by_role("tooltip")
+def tooltip(tab, selector):
+    def pointed():  # a refresh that redraws the chart takes the tooltip away
+        tab.locator("#headline").hover(force=True)
+        tab.locator(selector).first.hover(force=True)
+        return "".join(tab.get_by_role("tooltip").all_text_contents())
+
+    return eventually(pointed)
+
+
+def assert_tooltip(tab, selector, text):
+    eventually(lambda: text in tooltip(tab, selector))
 
 
 def train(spark, run, step):
@@ -87,12 +95,12 @@ def test_watching_a_job_train_on_hdfs(spark, hdfs_dir, page, prefix):
         # On a busy machine an earlier attempt may straggle too.
         expect(tab.locator("#scope")).to_contain_text("7 attempts")
         slow = [
-            hover(tab, f"#timeline rect.slow >> nth={n}").inner_text()
+            tooltip(tab, f"#timeline rect.slow >> nth={n}")
             for n in range(tab.locator("#timeline rect.slow").count())
         ]
         assert any(re.search("(?s)partition 1, step 3.*Straggler", text) for text in slow)
-        expect(hover(tab, "#timeline .mark.failed")).to_contain_text("Failed with MemoryError")
-        expect(hover(tab, "#curve svg")).to_contain_text("Step 2: 1The mean over 2 slots")
+        assert_tooltip(tab, "#timeline .mark.failed", "Failed with MemoryError")
+        assert_tooltip(tab, "#curve svg", "Step 2: 1The mean over 2 slots")
         assert trouble == []
 
 
@@ -119,8 +127,8 @@ def test_stock_tensorboard_with_markup_in_names(tmp_path, page):
         expect(tab.locator("#status")).to_have_text("Finished · 20 workers")
         expect(tab.locator("#job option:checked")).to_have_text(MARKUP)
         expect(tab.locator("#tag option:checked")).to_have_text(MARKUP)
-        expect(hover(tab, "#timeline .mark.lost")).to_contain_text("never ended")
-        expect(hover(tab, "#timeline rect.save")).to_contain_text("Checkpoint at step 30")
+        assert_tooltip(tab, "#timeline .mark.lost", "never ended")
+        assert_tooltip(tab, "#timeline rect.save", "Checkpoint at step 30")
         assert tab.locator("img").count() == 0
 
         chart, stragglers = tab.locator("#timeline"), tab.locator("#timeline rect.slow")
@@ -136,7 +144,7 @@ def test_stock_tensorboard_with_markup_in_names(tmp_path, page):
 
         tab.locator("#job").select_option("diverged")
         expect(tab.locator("#headline")).to_have_text("No worker is slowNo attempt failed")
-        expect(hover(tab, "#curve svg")).to_contain_text("Step 1: NaN")
+        assert_tooltip(tab, "#curve svg", "Step 1: NaN")
         assert trouble == []
 
 
