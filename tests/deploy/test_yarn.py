@@ -4,7 +4,6 @@ import contextlib
 import ipaddress
 import os
 import re
-import signal
 import subprocess
 import time
 import venv
@@ -16,6 +15,7 @@ import pytest
 
 from tests.cluster.yarn import YarnCluster
 from tests.deploy.built import ROOT, built
+from tests.jobs.process_group import process_group
 from tests.jobs.reference import digits_curves
 from tests.support import curve
 
@@ -48,7 +48,6 @@ def yarn(hdfs, node_python, tmp_path):
         yield cluster
 
 
-@contextlib.contextmanager
 def submitted(yarn, dist, folder, logs):
     page = (ROOT / "docs" / "cluster.md").read_text()
     (command,) = re.findall(r"^spark-submit --master yarn.*?(?=\n```)", page, re.M | re.S)
@@ -65,21 +64,8 @@ def submitted(yarn, dist, folder, logs):
         "HADOOP_CONF_DIR": str(yarn.conf_dir),
         "LOGS": logs,
     }
-    with (folder / "submit.txt").open("w") as sink:
-        job = subprocess.Popen(
-            ["sh", "-c", f"{command} --epochs 1 --on-error raise"],
-            env=env,
-            cwd=folder,
-            stdout=sink,
-            stderr=sink,
-            start_new_session=True,
-        )
-    try:
-        yield job
-    finally:
-        if job.poll() is None:
-            os.killpg(job.pid, signal.SIGKILL)
-            job.wait()
+    shell = ["sh", "-c", f"{command} --epochs 1 --on-error raise"]
+    return process_group(shell, env, folder / "submit.txt")
 
 
 def observe(yarn, listeners, libraries):

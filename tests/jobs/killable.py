@@ -3,11 +3,12 @@
 import contextlib
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import fsspec
+
+from tests.jobs.process_group import process_group
 
 JOBS = Path(__file__).resolve().parents[2] / "jobs"
 _SPARK = (
@@ -38,16 +39,8 @@ def killed_at_exit(flags, stalled, output):
     # A killed Spark leaves its scratch files.
     env = os.environ | {"PYSPARK_SUBMIT_ARGS": _SPARK, "SPARK_LOCAL_DIRS": str(output.parent)}
     command = [sys.executable, "-u", "-c", _PROGRAM, JOBS, stalled, *flags]
-    with output.open("w") as sink:
-        job = subprocess.Popen(
-            command, env=env, cwd=output.parent, stdout=sink, stderr=sink, start_new_session=True
-        )
-    try:
+    with process_group(command, env, output) as job:
         yield job
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(job.pid, signal.SIGKILL)
-        job.wait()
     assert job.returncode == -signal.SIGKILL, output.read_text()
 
 

@@ -1,8 +1,6 @@
 import contextlib
 import os
 import shlex
-import signal
-import subprocess
 import sys
 import time
 import uuid
@@ -13,13 +11,13 @@ import pytest
 
 import bigdl_tb
 import train_classifier
+from tests.jobs.process_group import process_group
 from tests.jobs.reference import digits_curves
 from training_data import distribute, read_examples
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
-@contextlib.contextmanager
 def submitted(master, output, *args, conf=None):
     home = Path(pyspark.__file__).parent
     command = [home / "bin" / "spark-submit", "--master", master]
@@ -33,16 +31,7 @@ def submitted(master, output, *args, conf=None):
         "PYSPARK_PYTHON": sys.executable,
         "PYSPARK_DRIVER_PYTHON": sys.executable,
     }
-    with output.open("w") as sink:
-        job = subprocess.Popen(
-            command, env=env, cwd=output.parent, stdout=sink, stderr=sink, start_new_session=True
-        )
-    try:
-        yield job
-    finally:
-        if job.poll() is None:
-            os.killpg(job.pid, signal.SIGKILL)
-            job.wait()
+    return process_group(command, env, output)
 
 
 def points(path):
