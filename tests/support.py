@@ -17,6 +17,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_ndarray
 
+# Written by 70a13e4, with the program beside them.
+FIRST_RELEASE = Path(__file__).parent / "first_release"
+
 
 def scalar_event(tag, value, step, wall_time=1.0):
     values = [Summary.Value(tag=tag, simple_value=value)]

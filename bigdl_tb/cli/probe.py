@@ -66,14 +66,14 @@ def _session(master: str | None) -> Any:
 
 
 def _write(run: Run, folder: Location) -> str:
-    for _ in range(2):  # the first makes the file, and the second appends
+    for _ in range(2):  # the first makes the file, and the second extends it
         started = time.perf_counter()
         with run.task() as log:
             log.add_scalar("driver", 1, 1, reduce="sum")
     millis = 1000 * (time.perf_counter() - started)
     [worker] = (folder / "executors").entries()
     segmented = len(RunFiles.of(folder / "executors" / worker.name).files) > 1
-    how = "makes a new file, since this storage cannot append" if segmented else "appends"
+    how = "makes a new file, since this storage cannot append" if segmented else "extends a file"
     return f"a flush {how}, and took {millis:.0f} ms"
 
 

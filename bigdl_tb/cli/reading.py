@@ -14,8 +14,8 @@ from bigdl_tb.storage.location import Location
 class _Metered(RunFiles):
     advance: Callable[[int], None]
 
-    def scans(self) -> Iterator[tuple[bytes, Scan]]:
-        for data, found in super().scans():
+    def scans(self, *, whole: bool = False) -> Iterator[tuple[bytes, Scan]]:
+        for data, found in super().scans(whole=whole):
             self.advance(found.end)
             yield data, found
 

@@ -19,7 +19,7 @@ MAX_BYTES = 1 << 30
 
 def compact_folder(folder: Location) -> tuple[int, int]:
     """Returns the counts of files before and after. Raises ValueError if it must leave them."""
-    entries = folder.entries()
+    entries = folder.tidied()
     names = [entry.name for entry in entries if is_event_file(entry.name) and not entry.is_dir]
     standing = event_files(entries)
     if len(names) < 2:

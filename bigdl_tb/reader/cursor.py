@@ -1,5 +1,6 @@
 """Reading one event file as it grows."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,12 +13,11 @@ from bigdl_tb.storage.location import Location
 
 _LOCAL_READ_BYTES = 1 << 20  # stays in the cache while it is decoded
 _REMOTE_READ_BYTES = 8 << 20
-_RETRY_SECONDS = 0.02
-# Our writers hold a file open for one append, and survive losing it. So one of ours that stays
-# open and unchanged this long can be taken from its writer, which has most likely been killed.
+_RETRY_SECONDS = 0.05
+# Our writers hold a file open for a second at most, and survive losing it. So one of ours that
+# stays unreadable this long can be taken from its writer, which has most likely been killed.
 _ABANDONED_SECONDS = 4.0
 _FOREIGN_SECONDS = 0.2
-_BUSY_SECONDS = 12.0
 
 OnDamage = Callable[[Location, int, int], None]
 
@@ -54,16 +54,19 @@ class Cursor:
     def unfinished_bytes(self) -> int:
         return len(self._tail)
 
-    def read(self, size: int, *, final: bool = False) -> Iterator[tuple[bytes, Scan]]:
+    def read(
+        self, size: int, *, final: bool = False, since: float | None = None
+    ) -> Iterator[tuple[bytes, Scan]]:
         """The records up to `size`, the file's listed length. Raises HeldOpenError short of it.
 
-        `final` says that the caller will not come back for more.
+        `final` says that the caller will not come back for more. Bytes that cannot be read yet are
+        waited for, counting from the time `since`; with infinity, they are left for later.
         """
         step = _REMOTE_READ_BYTES if self.file.root else _LOCAL_READ_BYTES
         held: list[int] = []  # the start of damage that has not been reported
         while self.offset < size:
             wanted = max(step, claimed_bytes(self._tail) - len(self._tail))
-            fetched = self._fetch(min(size, self.offset + wanted))
+            fetched = self._fetch(min(size, self.offset + wanted), since)
             if not fetched:
                 break  # it has been cut short since it was listed
             data, base = self._tail + fetched, self.offset - len(self._tail)
@@ -85,28 +88,24 @@ class Cursor:
         if held:
             self._on_damage(self.file, held.pop(), self.offset - len(self._tail))
 
-    def _fetch(self, end: int) -> bytes:
+    def _fetch(self, end: int, since: float | None) -> bytes:
         store, path = self.file.store, self.file.path
         data = store.read(path, self.offset, end)
-        if data or not store.has_leases:
+        if data or not store.has_leases or since == math.inf:
             return data
         ours = is_ours(self.file.name)
-        started = changed = time.monotonic()
-        size = store.stat(path).size
-        while time.monotonic() - started < (_BUSY_SECONDS if ours else _FOREIGN_SECONDS):
+        until = (since or time.monotonic()) + (_ABANDONED_SECONDS if ours else _FOREIGN_SECONDS)
+        while time.monotonic() < until:
             time.sleep(_RETRY_SECONDS)
             if data := store.read(path, self.offset, end):
                 return data
-            if ours and time.monotonic() - changed > _ABANDONED_SECONDS:
-                size, before, changed = store.stat(path).size, size, time.monotonic()
-                if size == before:
-                    try:
-                        sealed = store.seal(path)
-                    except OSError as error:
-                        raise HeldOpenError(self.file, self.offset, size, f": {error}") from error
-                    if max(sealed, self.offset) < size:  # see HdfsSink
-                        self._on_damage(self.file, max(sealed, self.offset), size)
-                        return store.read(path, self.offset, end)
-                    if (data := store.read(path, self.offset, end)) or size <= self.offset:
-                        return data
-        raise HeldOpenError(self.file, self.offset, size)
+        size = store.stat(path).size
+        if not ours:
+            raise HeldOpenError(self.file, self.offset, size)
+        try:
+            sealed = max(store.seal(path), self.offset)
+        except OSError as error:
+            raise HeldOpenError(self.file, self.offset, end, f": {error}") from error
+        if sealed < size:  # the first release appended, and recovery can cut such a file back
+            self._on_damage(self.file, sealed, size)
+        return store.read(path, self.offset, end)

@@ -23,15 +23,21 @@ class RunFiles:
     def of(cls, folder: Location) -> "RunFiles":
         return cls(".", folder, event_files(folder.entries()))
 
-    def scans(self) -> Iterator[tuple[bytes, Scan]]:
+    def scans(self, *, whole: bool = False) -> Iterator[tuple[bytes, Scan]]:
+        """With `whole`, for a caller that will supersede them, a file in part is an OSError."""
         for entry in self.files:
             file = self.folder / entry.name
+            cursor = Cursor(file)
             try:
                 if not entry.size and file.store.has_leases and not is_ours(entry.name):
                     # Java's hflush leaves the listed length at 0, and no writer ends with that.
                     raise HeldOpenError(file, 0, 0, ", or is empty")
-                yield from Cursor(file).read(entry.size, final=True)
+                yield from cursor.read(entry.size, final=True)
+                if whole and cursor.offset < entry.size:
+                    raise OSError("it is shorter than it was listed")
             except HeldOpenError as error:
+                if whole:
+                    raise
                 warnings.warn(str(error), RuntimeWarning, stacklevel=2)
             except OSError as error:
                 raise _unreadable(file, error) from error

@@ -21,11 +21,11 @@ def scalars_of(run: RunFiles, tags: Collection[str] | None) -> tuple[list[str], 
     return decoder.tags, parts
 
 
-def values_of(run: RunFiles, from_step: int | None = None) -> list[Value]:
+def values_of(run: RunFiles, from_step: int | None = None, *, whole: bool = True) -> list[Value]:
     """Values of every kind, in file order."""
     state = RunState()
     values: list[Value] = []
-    for data, found in run.scans():
+    for data, found in run.scans(whole=whole):
         for event in parse_events(data, found):
             if state.resumes(event):
                 values = [value for value in values if value.step < event.step]

@@ -154,7 +154,7 @@ class Aggregator:
             event = value_event(point.encode(), point.step, point.wall_time)
             self._summaries[point.summary].put(point.tag, point.step, event, 1)
         for name in {point.summary for point in points}:
-            if self._spec.folder.store.appends:
+            if self._spec.folder.store.grows:
                 self._summaries[name].engine.hurry()
 
     def _pace(self) -> None:

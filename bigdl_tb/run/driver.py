@@ -1,5 +1,6 @@
 """A run's life on the driver: start, flush, and close with corrections."""
 
+import contextlib
 import threading
 import time
 import warnings
@@ -132,6 +133,8 @@ class Driver:
         for summary in self.summaries.values():
             attempt(summary.engine.close)
         if not failures:
+            with contextlib.suppress(OSError):  # no point rests on it
+                self._aggregator.logs.tidy()
             attempt(lambda seconds: persist(self._correct, seconds))
             attempt(lambda seconds: persist(lambda: self._announce(closed=True), seconds))
         aggregator = self._aggregator

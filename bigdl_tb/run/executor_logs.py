@@ -1,5 +1,7 @@
 """Following the workers' files."""
 
+import contextlib
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -22,6 +24,7 @@ _SWEPT_PER_POLL = 2
 class _Folder:
     modified: float
     active: float
+    untidy: bool = False
     cursors: dict[str, Cursor] = field(default_factory=dict)
 
 
@@ -63,13 +66,29 @@ class ExecutorLogs:
     def poll(self, *, everything: bool = False) -> Iterator[tuple[str, Record]]:
         """List each live file, and read it to that length. Raises OSError at the end if not."""
         failure = None
+        behind: list[tuple[str, Cursor, int]] = []
         for name in self._live_folders(everything):
+            for cursor, size in self._list_folder(name):
+                behind.append((name, cursor, size))
+                with contextlib.suppress(OSError):  # the second try reports it
+                    yield from self._read_file(name, cursor, size, math.inf)
+        since = time.monotonic()  # files that are held open are all waited for at once
+        for name, cursor, size in behind:
             try:
-                yield from self._read_folder(name)
-            except _NotYetError as error:
-                failure = error
+                yield from self._read_file(name, cursor, size, since)
+            except OSError as error:
+                failure = self._could_not_read(cursor.file, error) or failure
+            else:
+                self._unreadable.pop(cursor.file, None)
+                self._given_up.discard(cursor.file)
         if failure:
             raise failure
+
+    def tidy(self) -> None:
+        """Clear away what killed workers have left."""
+        for name, folder in self._folders.items():
+            if folder.untidy:
+                (self._top / name).tidied()
 
     def _live_folders(self, everything: bool) -> list[str]:
         self._pace()
@@ -91,25 +110,26 @@ class ExecutorLogs:
         swept = [self._sweep.popleft() for _ in range(min(_SWEPT_PER_POLL, len(self._sweep)))]
         return list(dict.fromkeys(live + swept))
 
-    def _read_folder(self, name: str) -> Iterator[tuple[str, Record]]:
+    def _list_folder(self, name: str) -> Iterator[tuple[Cursor, int]]:
         folder, place = self._folders[name], self._top / name
         self._pace()
-        for entry in event_files(place.entries()):
+        entries = place.entries()
+        folder.untidy = any(entry.name.startswith(".") for entry in entries)
+        for entry in event_files(entries):
             cursor = folder.cursors.get(entry.name)
             if cursor is None:
                 cursor = folder.cursors[entry.name] = Cursor(place / entry.name, self._on_damage)
-            if cursor.offset >= entry.size:
-                continue
-            folder.active = time.monotonic()
+            if cursor.offset < entry.size:
+                folder.active = time.monotonic()
+                yield cursor, entry.size
+
+    def _read_file(
+        self, name: str, cursor: Cursor, size: int, since: float
+    ) -> Iterator[tuple[str, Record]]:
+        if cursor.offset < size:
             self._pace()
-            try:
-                for data, found in cursor.read(entry.size):
-                    yield from ((name, r) for r in self._records(cursor, data, found))
-            except OSError as error:
-                self._could_not_read(cursor.file, error)
-            else:
-                self._unreadable.pop(cursor.file, None)
-                self._given_up.discard(cursor.file)
+            for data, found in cursor.read(size, since=since):
+                yield from ((name, record) for record in self._records(cursor, data, found))
 
     def _records(self, cursor: Cursor, data: bytes, found: Scan) -> Iterator[Record]:
         for payload in record_payloads(data, found):
@@ -120,15 +140,13 @@ class ExecutorLogs:
                     self._warned_of_record = True
                     self._warn(f"skipped a record in {cursor.file}: {error}")
 
-    def _could_not_read(self, file: Location, error: OSError) -> None:
+    def _could_not_read(self, file: Location, error: OSError) -> OSError | None:
+        """An error for the poll, until the file's deadline has passed."""
         since = self._unreadable.setdefault(file, time.monotonic())
         text = str(error) if isinstance(error, HeldOpenError) else f"cannot read {file}: {error}"
         if time.monotonic() - since < self._patience_seconds:
-            raise _NotYetError(text) from error
+            return OSError(text)
         if file not in self._given_up:
             self._given_up.add(file)
             self._warn(f"{text}; going on without it")
-
-
-class _NotYetError(OSError):
-    """A file cannot be read, and its deadline has not passed."""
+        return None

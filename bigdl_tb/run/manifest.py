@@ -8,6 +8,7 @@ import time
 from dataclasses import asdict, dataclass, field, fields
 
 from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.store import Entry
 
 VERSION = 1
 HEARTBEAT_SECONDS = 60.0
@@ -32,13 +33,14 @@ class Manifest:
 
 
 def next_number(folder: Location) -> int:
-    return 1 + max((int(name.split(".")[0]) for name in _names(folder)), default=0)
+    names = _names((folder / "runs").tidied())
+    return 1 + max((int(name.split(".")[0]) for name in names), default=0)
 
 
 def load_manifests(folder: Location) -> list[Manifest]:
     """Oldest first."""
     manifests = []
-    for name in _names(folder):
+    for name in _names((folder / "runs").entries()):
         file = folder / "runs" / name
         try:
             stored = json.loads(file.read())
@@ -52,6 +54,6 @@ def load_manifests(folder: Location) -> list[Manifest]:
     return manifests
 
 
-def _names(folder: Location) -> list[str]:
-    names = (entry.name for entry in (folder / "runs").entries())
+def _names(entries: list[Entry]) -> list[str]:
+    names = (entry.name for entry in entries)
     return sorted(name for name in names if name.endswith(".json") and name.split(".")[0].isdigit())

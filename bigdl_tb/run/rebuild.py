@@ -1,7 +1,6 @@
 """The summaries of a folder, from its manifests and its executors' logs alone."""
 
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -173,12 +172,6 @@ class _Summary:
     def _stored(self) -> dict[_Key, list[float]]:
         """The wall times of the points that stand."""
         stored = defaultdict(list)
-        with warnings.catch_warnings():
-            # Writing past a file that cannot be read would supersede the driver's points in it.
-            warnings.filterwarnings("error", "(?s).* is held open by a writer", RuntimeWarning)
-            try:
-                for value in values_of(RunFiles.of(self._folder)):
-                    stored[value.tag, value.step].append(value.wall_time)
-            except RuntimeWarning as held:
-                raise OSError(str(held)) from None
+        for value in values_of(RunFiles.of(self._folder)):
+            stored[value.tag, value.step].append(value.wall_time)
         return stored

@@ -45,7 +45,7 @@ class Resumer:
         run = RunFiles.of(self.engine.folder)
         run.files[:] = [entry for entry in run.files if not entry.name.endswith(run_id)]
         steps = defaultdict(list)
-        for value in values_of(run):
+        for value in values_of(run, whole=False):
             steps[value.tag].append(value.step)
         with self._lock:
             if self.watching:

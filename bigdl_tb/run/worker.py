@@ -34,7 +34,7 @@ class Worker:
         self.reduces: dict[tuple[str, str], str] = {}  # by summary and tag
         self._open: set[Callable[[], None]] = set()  # each open block's tick
         self._used = time.monotonic()
-        self._warned = False
+        self._warned = self._reused = False
         self.engine.start(with_file=True)
 
     @classmethod
@@ -52,8 +52,11 @@ class Worker:
 
     def leave(self, tick: Callable[[], None]) -> None:
         """Wait until the block is in storage; in an outage, only the first block waits."""
+        # A process that Spark does not reuse may be ended before it has closed a held file.
+        hold, self._reused = self._reused, bool(os.environ.get("SPARK_REUSE_WORKER"))
         try:
-            self.engine.flush(None if self._spec.raises else self.engine.patience.seconds())
+            seconds = None if self._spec.raises else self.engine.patience.seconds()
+            self.engine.flush(seconds, hold=hold)
             self._warned = False
         except WriteError as error:
             if self._spec.raises or not self._warned:

@@ -1,6 +1,7 @@
 """HDFS and ViewFS through hdfs-native, with no JVM.
 
-Files are closed at rest, because this client cannot read the last block of an open file.
+Files are closed at rest, because this client cannot read the last block of an open file. They are
+never appended to: see `hdfs_copies`.
 """
 
 import contextlib
@@ -8,22 +9,26 @@ import os
 import posixpath
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from hdfs_native import Client, FileStatus, FileWriter, WriteOptions
 
+from bigdl_tb.storage import hdfs_copies
 from bigdl_tb.storage.deadline import Caller
 from bigdl_tb.storage.hdfs_errors import explain
 from bigdl_tb.storage.hdfs_login import as_tokens_name, demands_kerberos, is_secured, login_problem
-from bigdl_tb.storage.store import LOG_BLOCK_BYTES, AppendRefusedError, Chunks, Entry, Store
+from bigdl_tb.storage.store import SMALL_FILE_BYTES, Chunks, Entry, Store, temporary_beside
 
 T = TypeVar("T")
 
-# An append that meets a stale replica hangs, and its file is at risk until it has been replaced.
-_APPEND_SECONDS = 0.5
+# A write may hang when a DataNode dies, and a new copy then gets through sooner than waiting would.
+_COPY_SECONDS = 2.0
+_LARGE_BYTES = 64 << 20
+_PROVIDER = "dfs.client.failover.proxy.provider"
+_ACTIVE_ONLY = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
 _DEFAULTS = {
-    # Otherwise one dead DataNode of three fails every append.
+    # Otherwise one dead DataNode of three fails every write.
     "dfs.client.block.write.replace-datanode-on-failure.policy": "NEVER",
     # Less than a call's deadline, so that a read gets to try a second DataNode.
     "dfs.client.socket-timeout": "8000",
@@ -39,29 +44,35 @@ class HdfsStore(Store):
     def __init__(self, url: str, settings: Mapping[str, object]) -> None:
         self._url = url
         self._settings = _DEFAULTS | {key: str(value) for key, value in settings.items()}
+        # hdfs-native syncs with an observer NameNode only once, so its listings may be stale.
+        self._settings |= {key: _ACTIVE_ONLY for key in settings if key.startswith(_PROVIDER)}
         self._caller = Caller(self._explain)
-        self._append_caller = Caller(self._explain, _APPEND_SECONDS)
+        self._copy_caller = Caller(self._explain, _COPY_SECONDS)
         self._client: Client | None = None
         self._client_url = url
         self._answered = self._needs_settings = False
-        self._erasure_coded: set[str] = set()  # folders
+        self._open: set[FileWriter] = set()  # so that a forked child frees none of them
 
     def stat(self, path: str) -> Entry:
         return _entry(self._call(lambda client, _: client.get_file_info(path)))
 
-    def list(self, folder: str) -> list[Entry]:
+    def list_as_stored(self, folder: str) -> list[Entry]:
         found = self._call(lambda client, _: list(client.list_status(folder)))
         self.calls += len(found) // 1000  # a listing comes in pages
         if len(found) == 1 and found[0].path == folder:
             raise NotADirectoryError(f"{folder} is a file")
         return [_entry(status) for status in found]
 
+    def list(self, folder: str) -> list[Entry]:
+        return hdfs_copies.with_synced_sizes(self.list_as_stored(folder))
+
     def read(self, path: str, start: int, end: int) -> bytes:
         def read(client: Client, _: threading.Event) -> bytes:
             global _pooled_until
-            file = client.read(path)
-            length = min(end, len(file)) - start  # reading past the end panics
-            data = file.read_range(start, length) if length > 0 else b""
+            try:
+                data = _read_range(client, path, start, end)
+            except RuntimeError:  # its block may have gone because the file was replaced
+                data = _read_range(client, path, start, end)
             _pooled_until = time.monotonic() + _POOLED_SECONDS
             return data
 
@@ -69,42 +80,24 @@ class HdfsStore(Store):
             time.sleep(wait)
         return self._call(read, end - start)
 
-    def create(self, path: str, data: bytes) -> None:
-        options = WriteOptions(block_size=LOG_BLOCK_BYTES)
-        self.calls += 3
-        # Only the refusal of hsync shows that a file is erasure-coded. It is closed all the same.
-        try:
-            self._call(
-                lambda client, late: _fill(client.create(path, options), [data], late, True),
-                len(data),
-            )
-        except AppendRefusedError:
-            self._erasure_coded.add(posixpath.dirname(path))
-
-    def append(self, path: str, data: bytes) -> None:
-        if posixpath.dirname(path) in self._erasure_coded:
-            raise AppendRefusedError("each append to an erasure-coded file takes new blocks")
-        self.calls += 3
-        self._append_caller.call(
-            lambda late: _fill(self._connected().append(path), [data], late, True), len(data)
-        )
+    def growing_file(self, path: str) -> hdfs_copies.GrowingFile:
+        return hdfs_copies.GrowingFile(self, path)
 
     def seal(self, path: str) -> int:
-        # Recovery waits for a DataNode's heartbeat, and asking too often can restart it.
-        for pause in (0.25, 0.5, 0.5, 1, 2, 4):
-            if self._call(lambda client, _: client.recover_lease(path)):
-                return self.stat(path).size
-            time.sleep(pause)
-        raise OSError("HDFS is still recovering the file after an interrupted write")
+        hdfs_copies.finish(self, path, self.list_as_stored(posixpath.dirname(path)))
+        return self.recover(path)  # the first release left the file itself open
+
+    def tidy(self, folder: str, entries: Sequence[Entry]) -> None:
+        super().tidy(folder, entries)
+        for name in set(filter(None, (hdfs_copies.original_of(each.name) for each in entries))):
+            hdfs_copies.finish(self, posixpath.join(folder, name), self.list_as_stored(folder))
 
     def put(self, path: str, chunks: Chunks) -> None:
-        temporary = posixpath.join(posixpath.dirname(path), f".{os.urandom(8).hex()}.tmp")
-        size = sum(map(len, chunks))
-        options = WriteOptions(block_size=LOG_BLOCK_BYTES if size < LOG_BLOCK_BYTES else None)
+        temporary, size = temporary_beside(path), sum(map(len, chunks))
 
         def put(client: Client, late: threading.Event) -> None:
             try:
-                _fill(client.create(temporary, options), chunks, late)
+                _start(client, temporary, chunks, late)[0].close()
                 if late.is_set():
                     raise TimeoutError
                 client.rename(temporary, path, overwrite=True)
@@ -116,7 +109,7 @@ class HdfsStore(Store):
             with contextlib.suppress(Exception):
                 self._connected().delete(temporary)
 
-        self.calls += 3
+        self.calls += 4
         try:
             self._call(put, size)
         except TimeoutError:
@@ -127,6 +120,44 @@ class HdfsStore(Store):
 
     def delete(self, path: str) -> None:
         self._call(lambda client, _: client.delete(path))
+
+    def rename(self, source: str, target: str) -> None:
+        self._call(lambda client, _: client.rename(source, target, overwrite=True))
+
+    def recover(self, path: str) -> int:
+        """Close a file, whoever holds it, and return its length."""
+        # Recovery waits for a DataNode's heartbeat, and asking too often can restart it.
+        for pause in (0.25, 0.5, 0.5, 1, 2, 4):
+            if self._call(lambda client, _: client.recover_lease(path)):
+                return self.stat(path).size
+            time.sleep(pause)
+        raise OSError("HDFS is still recovering the file after an interrupted write")
+
+    def start_file(self, path: str, data: bytes) -> tuple[FileWriter, bool]:
+        self.calls += 3
+        file, synced = self._copy_caller.call(
+            lambda late: _start(self._connected(), path, [data], late), len(data)
+        )
+        self._open.add(file)
+        return file, synced
+
+    def extend_file(self, file: FileWriter, data: bytes) -> None:
+        def extend(_: object) -> None:
+            file.write(data)
+            file.hsync()
+
+        self.calls += 1
+        self._copy_caller.call(extend, len(data))
+
+    def close_file(self, file: FileWriter) -> None:
+        self.calls += 1
+        try:
+            self._copy_caller.call(lambda _: file.close())
+        finally:
+            self.abandon_file(file)
+
+    def abandon_file(self, file: FileWriter) -> None:
+        self._open.discard(file)
 
     def _call(self, work: Callable[[Client, threading.Event], T], size: int = 0) -> T:
         self.calls += 1
@@ -162,16 +193,34 @@ def _entry(status: FileStatus) -> Entry:
     return Entry(name, status.length, status.isdir, status.modification_time / 1000)
 
 
-def _fill(file: FileWriter, chunks: Chunks, late: threading.Event, sync: bool = False) -> None:
-    with file:
-        # A frozen NameNode may open the file long after its caller has written these bytes
-        # again. From here on, `seal` cuts this write off instead.
-        if late.is_set():
-            return
-        for chunk in chunks:
-            file.write(chunk)
-        if sync:
-            file.hsync()
+def _read_range(client: Client, path: str, start: int, end: int) -> bytes:
+    file = client.read(path)
+    length = min(end, len(file)) - start  # reading past the end panics
+    return file.read_range(start, length) if length > 0 else b""
+
+
+def _start(
+    client: Client, path: str, chunks: Chunks, late: threading.Event
+) -> tuple[FileWriter, bool]:
+    """A new open file with the chunks in it, and whether it could be synced."""
+    # An open file takes a whole block of quota for each replica.
+    size = sum(map(len, chunks))
+    block = SMALL_FILE_BYTES * (1 + max(size - 1, 0) // SMALL_FILE_BYTES)
+    # The raw file: its wrapper would close it when freed, which may hang the freeing thread.
+    options = WriteOptions(block_size=block if size < _LARGE_BYTES else None)
+    file: FileWriter = client.inner.create(path, options)  # type: ignore[assignment]
+    if late.is_set():  # a frozen NameNode has made it long after its caller went on
+        client.delete(path)
+        raise TimeoutError
+    for chunk in chunks:
+        file.write(chunk)
+    try:
+        file.hsync()
+    except Exception as error:
+        if "hsync is not supported" in str(error):  # only this shows that it is erasure-coded
+            return file, False
+        raise
+    return file, True
 
 
 def _wait_out_the_pool() -> None:

@@ -2,11 +2,10 @@
 
 import re
 
-from bigdl_tb.storage.store import AppendRefusedError
-
 _REMOTE = re.compile(r'RPCError\("[\w.$]*?(\w+)", "(.*)', re.DOTALL)
 _CAUSES: dict[str, tuple[type[OSError], str]] = {
     "AccessControlException": (PermissionError, "HDFS denied permission"),
+    "FileNotFoundException": (FileNotFoundError, "no such file"),
     "SafeModeException": (OSError, "the NameNode is in safe mode"),
     "DSQuotaExceededException": (OSError, "the HDFS space quota is used up"),
     "NSQuotaExceededException": (OSError, "the HDFS quota of files and folders is used up"),
@@ -17,10 +16,6 @@ _CAUSES: dict[str, tuple[type[OSError], str]] = {
 def explain(error: BaseException) -> OSError:
     text = re.split(r"\n\tat |\\n\\tat ", str(error))[0].replace("\\n", " ").replace('\\"', '"')
     text = " ".join(text.split())
-    if "hsync is not supported" in text:
-        return AppendRefusedError(text)
-    if "append" in text.lower() and re.search("Unsupported|EC file", text):
-        return AppendRefusedError(text)
     if "(is not a directory)" in text:  # comes as more than one Java class
         return NotADirectoryError("a file stands where a folder is needed")
     if remote := _REMOTE.search(text):

@@ -10,10 +10,11 @@ import os
 import stat
 from pathlib import Path
 
-from bigdl_tb.storage.store import AppendRefusedError, Chunks, Entry, Store
+from bigdl_tb.storage.store import AppendRefusedError, Chunks, Entry, Store, temporary_beside
 
 # What FUSE mounts of object stores answer to an append.
 _REFUSALS = {errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL, errno.EPERM, errno.ESPIPE}
+_NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class LocalStore(Store):
@@ -37,11 +38,11 @@ class LocalStore(Store):
 
     def create(self, path: str, data: bytes) -> None:
         _make_parents(path)
-        _write(path, os.O_CREAT | os.O_EXCL, [data])
+        _write(path, _NEW, [data])
 
     def append(self, path: str, data: bytes) -> None:
         try:
-            _write(path, os.O_APPEND, [data])
+            _write(path, os.O_WRONLY | os.O_APPEND, [data])
         except OSError as error:
             if error.errno in _REFUSALS:
                 raise AppendRefusedError(error.errno, error.strerror) from error
@@ -49,13 +50,15 @@ class LocalStore(Store):
 
     def put(self, path: str, chunks: Chunks) -> None:
         _make_parents(path)
-        temporary = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.tmp")
+        temporary = temporary_beside(path)
         try:
-            _write(temporary, os.O_CREAT | os.O_EXCL, chunks, sync=True)
+            _write(temporary, _NEW, chunks, sync=True)
             os.replace(temporary, path)
         except BaseException:
             self.delete(temporary)
             raise
+        with contextlib.suppress(OSError):  # some mounts cannot sync a folder
+            _write(os.path.dirname(path), os.O_RDONLY, [], sync=True)
 
     def delete(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -82,7 +85,7 @@ def _make_parents(path: str) -> None:
 
 def _write(path: str, flags: int, chunks: Chunks, sync: bool = False) -> None:
     # Unbuffered: a buffer would be written again by a forked child, or after a failure.
-    descriptor = os.open(path, os.O_WRONLY | flags, 0o666)
+    descriptor = os.open(path, flags, 0o666)
     try:
         for chunk in chunks:
             rest = memoryview(chunk)

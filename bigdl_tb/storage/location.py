@@ -58,6 +58,14 @@ class Location:
         except FileNotFoundError:
             return []
 
+    def tidied(self) -> list[Entry]:
+        """`entries`, once what killed writers have left is cleared away."""
+        entries = self.entries()
+        if not any(entry.name.startswith(".") for entry in entries):
+            return entries
+        self.store.tidy(self.path, entries)
+        return self.entries()
+
     def require_folder(self) -> None:
         """Raises ValueError if a file stands in the way, and OSError if storage cannot tell."""
         place = self

@@ -15,7 +15,7 @@ from bigdl_tb.storage.store import Chunks, Entry, Store
 
 
 class ObjectStore(Store):
-    appends = False
+    grows = False
 
     def __init__(self, root: str, options: StorageOptions) -> None:
         given = dict(options)
@@ -66,10 +66,6 @@ class ObjectStore(Store):
 
         # An empty range is an invalid one, which S3 answers with the whole file.
         return self._caller.call(read, end - start) if start < end else b""
-
-    def create(self, path: str, data: bytes) -> None:
-        # Names are unique, so all that this can replace is a late copy of the same bytes.
-        self.put(path, [data])
 
     def put(self, path: str, chunks: Chunks) -> None:
         data = b"".join(chunks)

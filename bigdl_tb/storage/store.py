@@ -1,16 +1,22 @@
 """What every back end offers."""
 
+import os
 import posixpath
+import re
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Chunks = Sequence[bytes | memoryview]
 
-# An open HDFS file reserves a block of quota for each replica; smaller blocks slow fast writers.
-LOG_BLOCK_BYTES = 32 << 20
+# On HDFS, a file that is copied for each write ends at this size, which is also its block size.
+SMALL_FILE_BYTES = 1 << 20
 # What one process that follows logs may ask of a store that others share.
 MAX_CALLS_PER_SECOND = 200
+# No `put` takes this long, so its temporary file has been left by a killed process.
+_LEFT_SECONDS = 3600
+_TEMPORARY = re.compile(r"\.[0-9a-f]{16}\.tmp")
 
 
 class Entry(NamedTuple):
@@ -27,7 +33,7 @@ class AppendRefusedError(OSError):
 class Store(ABC):
     """Files under absolute paths. Every failure is an `OSError` whose text names the cause."""
 
-    appends = True
+    grows = True  # whether a file can get longer; if not, each write makes one
     # Whether a file can be unreadable because a writer holds it open.
     has_leases = False
     calls = 0  # about how many requests this process has sent to a server that others share
@@ -44,13 +50,18 @@ class Store(ABC):
     def read(self, path: str, start: int, end: int) -> bytes:
         """The bytes of the range that can be read now, which may be fewer."""
 
-    @abstractmethod
     def create(self, path: str, data: bytes) -> None:
         """Make a new file, and its folders. A failure may leave the start of `data`."""
+        # Names are unique, so all that this can replace is a late copy of the same bytes.
+        self.put(path, [data])
 
     def append(self, path: str, data: bytes) -> None:
         """Add to a file and close it. A failure may leave the start of `data`."""
         raise AppendRefusedError("this store cannot append")
+
+    def growing_file(self, path: str) -> Any:
+        """Where files have leases, this takes the place of `append`."""
+        raise NotImplementedError
 
     def seal(self, path: str) -> int:
         """Cut off any write that is still under way, and return the length that it left."""
@@ -58,11 +69,17 @@ class Store(ABC):
 
     @abstractmethod
     def put(self, path: str, chunks: Chunks) -> None:
-        """Make or replace a file so that readers see all of it or none."""
+        """Make or replace a file so that readers see all of it or none. It is synced."""
 
     @abstractmethod
     def delete(self, path: str) -> None:
         """Remove a file or an empty folder, if it is there."""
+
+    def tidy(self, folder: str, entries: Sequence[Entry]) -> None:
+        """Clear away what killed writers have left among a folder's entries."""
+        for entry in entries:
+            if _TEMPORARY.fullmatch(entry.name) and time.time() - entry.modified > _LEFT_SECONDS:
+                self.delete(posixpath.join(folder, entry.name))
 
     def walk(self, folder: str) -> Iterator[tuple[str, Sequence[Entry]]]:
         """Each folder at or below `folder`, as its relative path and its files."""
@@ -77,3 +94,7 @@ class Store(ABC):
                 raise
             pending += [posixpath.join(below, entry.name) for entry in entries if entry.is_dir]
             yield below, [entry for entry in entries if not entry.is_dir]
+
+
+def temporary_beside(path: str) -> str:
+    return posixpath.join(posixpath.dirname(path), f".{os.urandom(8).hex()}.tmp")

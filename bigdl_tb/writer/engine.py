@@ -24,7 +24,7 @@ from bigdl_tb.writer.queue import EventQueue, Stats
 from bigdl_tb.writer.sink import AnySink, sink_for
 
 MAX_EVENT_BYTES = 64 << 20
-_APPEND_FLUSH_SECONDS = 1.0
+_USUAL_FLUSH_SECONDS = 1.0
 _SEGMENT_FLUSH_SECONDS = 30.0
 _SHORTEST_FLUSH_SECONDS = 0.01
 _STAGED_ITEMS = 4 * 8192
@@ -48,7 +48,7 @@ class Engine:
         suffix: str = "",
         on_tick: Callable[[], None] | None = None,
         longest_seconds: float = math.inf,
-        make_sink: Callable[[Location, str, float], AnySink] = sink_for,
+        make_sink: Callable[[Location, str], AnySink] = sink_for,
     ) -> None:
         self.folder = folder
         self.patience = patience
@@ -70,6 +70,7 @@ class Engine:
         self._first_try = threading.Event()
         self._error: Exception | None = None
         self._reported_drops = 0
+        self._hold = False
 
     def _after_fork(self) -> None:
         closed = self.closed
@@ -136,8 +137,12 @@ class Engine:
             self._staged_limit = 0
         self._queue.hurry(close=close)
 
-    def flush(self, seconds: float | None = None) -> None:
-        """Raises WriteError unless all that was logged is in storage."""
+    def flush(self, seconds: float | None = None, *, hold: bool = False) -> None:
+        """Raises WriteError unless all that was logged is in storage.
+
+        With `hold`, the sink may keep its file open a moment longer. Our readers wait for it.
+        """
+        self._hold = hold
         seconds = self.patience.timeout_seconds if seconds is None else seconds
         if not self._queue.await_written(self._queue.hurry(), seconds):
             raise self._write_error(f"{self.stats.queued:,} events are waiting")
@@ -182,9 +187,7 @@ class Engine:
         with self._queue.changed:
             if self._thread or self.closed:
                 return
-            self._sink = self._make_sink(
-                self.folder, self._suffix, (self._flush_millis or 0) / 1000
-            )
+            self._sink = self._make_sink(self.folder, self._suffix)
             thread = threading.Thread(
                 target=self._run, args=(self._sink, with_file), name="EventWriter", daemon=True
             )
@@ -200,7 +203,7 @@ class Engine:
         last_tick = time.monotonic()
         while not queue.abandoned:
             due = last_tick + self._flush_seconds(sink)
-            queue.poll(due - time.monotonic())
+            queue.poll(min(due, sink.due) - time.monotonic())
             if time.monotonic() >= due:
                 last_tick = time.monotonic()
                 if self._on_tick:
@@ -209,23 +212,26 @@ class Engine:
             closed = queue.closed  # read first: a close after an empty `take` brings more events
             if batch := queue.take():
                 started = time.monotonic()
-                if self._write(sink, b"".join(records for records, _ in batch)):
+                hold, self._hold = self._hold and not closed, False
+                if self._write(sink, b"".join(records for records, _ in batch), hold):
                     queue.done(batch, time.monotonic() - started)
+            elif sink.due <= time.monotonic() or (closed and sink.due < math.inf):
+                self._write(sink, b"")
             elif closed:
                 return
 
     def _flush_seconds(self, sink: AnySink) -> float:
         if self._flush_millis:
             return self._flush_millis / 1000
-        usual = _SEGMENT_FLUSH_SECONDS if sink.segmented else _APPEND_FLUSH_SECONDS
+        usual = _SEGMENT_FLUSH_SECONDS if sink.segmented else _USUAL_FLUSH_SECONDS
         return min(usual, self._longest_seconds)
 
-    def _write(self, sink: AnySink, records: bytes) -> bool:
+    def _write(self, sink: AnySink, records: bytes, hold: bool = False) -> bool:
         """Try until the records are stored, or the queue is abandoned."""
         pause = 0.0
         while not self._queue.abandoned:
             try:
-                sink.retry() if pause else sink.write(records)
+                sink.retry() if pause else sink.write(records, hold=hold)
             except Exception as error:
                 self._error = error
                 self._queue.retries += 1

@@ -1,5 +1,6 @@
 """One queue and one thread for any number of folders."""
 
+import math
 import struct
 from collections import defaultdict
 
@@ -18,15 +19,16 @@ class FanOut:
     """A sink for `addressed` records, which go to folders below its own."""
 
     file: Location | None = None
+    due = math.inf
 
-    def __init__(self, folder: Location, suffix: str, flush_seconds: float) -> None:
-        self._folder, self._suffix, self._flush_seconds = folder, suffix, flush_seconds
-        self.segmented = not folder.store.appends
+    def __init__(self, folder: Location, suffix: str) -> None:
+        self._folder, self._suffix = folder, suffix
+        self.segmented = not folder.store.grows
         self._sinks: dict[str, AnySink] = {}
         self._unsent: dict[str, list[bytes]] = defaultdict(list)
         self._failed: AnySink | None = None
 
-    def write(self, records: bytes) -> None:
+    def write(self, records: bytes, *, hold: bool = False) -> None:
         at = 0
         while at < len(records):
             name_size, size = _SIZES.unpack_from(records, at)
@@ -40,7 +42,7 @@ class FanOut:
             self._failed.retry()
         for name in list(self._unsent):
             if name not in self._sinks:
-                self._sinks[name] = sink_for(self._folder / name, self._suffix, self._flush_seconds)
+                self._sinks[name] = sink_for(self._folder / name, self._suffix)
             sink = self._failed = self._sinks[name]
             sink.write(b"".join(self._unsent.pop(name)))
             self.segmented |= sink.segmented

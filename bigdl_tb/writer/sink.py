@@ -1,5 +1,6 @@
 """Batches of records into a folder's event files, each byte exactly once."""
 
+import math
 import warnings
 from typing import Protocol
 
@@ -16,17 +17,16 @@ _TRIES_PER_FILE = 4
 class AnySink(Protocol):
     segmented: bool
     file: Location | None
+    due: float  # when it needs a write, if only of nothing, to close what it holds open
 
-    def write(self, records: bytes) -> None:
-        """After an OSError, call `retry` until it returns."""
+    def write(self, records: bytes, *, hold: bool = False) -> None:
+        """After an OSError, call `retry` until it returns. `hold` expects another write soon."""
 
     def retry(self) -> None: ...
 
 
-def sink_for(folder: Location, suffix: str, flush_seconds: float) -> AnySink:
-    if folder.store.has_leases:
-        return HdfsSink(folder, suffix, flush_seconds)
-    return Sink(folder, suffix)
+def sink_for(folder: Location, suffix: str) -> AnySink:
+    return (HdfsSink if folder.store.has_leases else Sink)(folder, suffix)
 
 
 class Discard:
@@ -34,10 +34,11 @@ class Discard:
 
     segmented = False
     file: Location | None = None
+    due = math.inf
 
     def __init__(self, *_: object) -> None: ...
 
-    def write(self, records: bytes) -> None: ...
+    def write(self, records: bytes, *, hold: bool = False) -> None: ...
 
     def retry(self) -> None: ...
 
@@ -49,10 +50,12 @@ class Sink:
     reads its length, and sends only what is missing.
     """
 
+    due = math.inf
+
     def __init__(self, folder: Location, suffix: str = "") -> None:
         self._folder = folder
         self._suffix = suffix
-        self.segmented = not folder.store.appends
+        self.segmented = not folder.store.grows
         self.file: Location | None = None
         self._length = 0  # of the file before the present batch
         self._header = b""  # what precedes the batch in a new file
@@ -60,7 +63,7 @@ class Sink:
         self._failures = 0
         self._needs_new_file = True
 
-    def write(self, records: bytes) -> None:
+    def write(self, records: bytes, *, hold: bool = False) -> None:
         self._header, self._records, self._failures = b"", records, 0
         self._needs_new_file |= self.segmented
         self.retry()

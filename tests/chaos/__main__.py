@@ -16,38 +16,41 @@ from tests.chaos.faults import KINDS
 from tests.chaos.trials import DEADLINE_SECONDS, run_trials
 from tests.cluster.hdfs import HdfsCluster
 
-FAULTS_PLANNED, FAULTS_NEEDED = 6, 5  # for each seed; one that hits nothing is not counted
+LEAST_LANDED = 0.8  # of the faults planned; one that hits nothing is not counted
 
 
 def parse_args():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     add = parser.add_argument
     add("--seeds", type=int, default=20, help="how many (default: %(default)s)")
+    add("--faults", type=int, default=30, help="for each seed (default: %(default)s)")
     add("--first-seed", type=int, default=0, help="where to begin (default: %(default)s)")
     add("--deadline", type=int, default=DEADLINE_SECONDS, help="seconds for each seed")
     args = parser.parse_args()
-    if min(args.seeds, args.deadline) < 1:
-        parser.error("--seeds and --deadline must be 1 or more")
+    if min(args.seeds, args.faults, args.deadline) < 1:
+        parser.error("--seeds, --faults and --deadline must be 1 or more")
     return args
 
 
-def describe(faults):
-    return f"{faults.total()} faults ({', '.join(f'{faults[kind]} {kind}' for kind in KINDS)})"
+def describe(faults, pairs):
+    kinds = ", ".join(f"{faults[kind]} {kind}" for kind in KINDS)
+    return f"{faults.total()} faults ({kinds}; {pairs} pairs)"
 
 
 def run(args, folder):
     """Print a line for each seed and a total, and return whether all is well."""
     started, faults, acknowledged, passed, sound = time.monotonic(), Counter(), 0, 0, True
-    seeds = range(args.first_seed, args.first_seed + args.seeds)
+    seeds, pairs = range(args.first_seed, args.first_seed + args.seeds), 0
     with HdfsCluster(folder / "hdfs") as hdfs:
         trials = run_trials(
-            hdfs, folder, seeds, faults=FAULTS_PLANNED, epochs=2, deadline=args.deadline
+            hdfs, folder, seeds, faults=args.faults, epochs=2, deadline=args.deadline
         )
         try:
             for index, trial in enumerate(trials):
                 print(
                     f"{trial.name:<11}{'FAILED' if trial.problems else 'ok':<7}"
-                    f"{describe(trial.faults)}, {trial.acknowledged} events acknowledged, "
+                    f"{describe(trial.faults, trial.pairs)}, "
+                    f"{trial.acknowledged} events acknowledged, "
                     f"{trial.seconds:.0f} s",
                     *trial.problems,
                     *(f"warning: {text}" for text in trial.warnings),
@@ -57,17 +60,19 @@ def run(args, folder):
                 sound &= not trial.problems
                 if index:
                     faults += trial.faults
+                    pairs += trial.pairs
                     acknowledged += trial.acknowledged
                     passed += not trial.problems
         except (TimeoutError, RuntimeError) as error:
             print(f"FAILED: {error}")
     print(
-        f"Total: {passed} of {args.seeds} seeds passed, {describe(faults)}, "
+        f"Total: {passed} of {args.seeds} seeds passed, {describe(faults, pairs)}, "
         f"{acknowledged} events acknowledged, {time.monotonic() - started:.0f} s"
     )
-    enough = faults.total() >= FAULTS_NEEDED * args.seeds and all(faults[kind] for kind in KINDS)
+    needed = int(LEAST_LANDED * args.faults * args.seeds)
+    enough = faults.total() >= needed and all(faults[kind] for kind in KINDS)
     if not enough:
-        print(f"FAILED: {FAULTS_NEEDED * args.seeds} faults must land, and some of every kind")
+        print(f"FAILED: {needed} faults must land, and some of every kind")
     return sound and enough and passed == args.seeds
 
 

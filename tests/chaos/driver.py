@@ -36,7 +36,8 @@ def train_once(data, folder, flags):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         try:
-            with bigdl_tb.Run(args.log_dir, args.app_name, on_error="raise") as run:
+            options = {"on_error": "raise", "timeout_millis": 120_000}  # outages may overlap
+            with bigdl_tb.Run(args.log_dir, args.app_name, **options) as run:
                 train_classifier.train(WitnessedRun(run, folder / "ledger"), data, args)
                 (folder / "trained").touch()
         except Exception:

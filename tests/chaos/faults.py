@@ -10,28 +10,38 @@ import psutil
 from tests.cluster.hdfs import DATANODES
 
 KINDS = ("worker", "executor", "datanode", "namenode")
+# Each pair strikes within one write. "return" is a killed DataNode's coming back.
+PAIRS = (
+    ("datanode", "worker"),
+    ("return", "worker"),
+    ("namenode", "worker"),
+    ("datanode", "executor"),
+    ("datanode", "namenode"),
+)
 # A restarted NameNode stays in safe mode while a block's only replica is on the dead DataNode.
 _LONGEST_DOWN_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str
+    kinds: tuple[str, ...]
     step: int
-    delay: float  # seconds after a block is seen open: about the length of one write
+    delay: float  # seconds before each strike, once a block is seen open: about one write
     datanode: int
     steps_down: int
 
 
 def schedule(seed, count, steps):
-    """One fault of each kind, then more on Spark's side. None is due in the last steps."""
+    """One fault of each kind, then pairs and more on Spark's side. None is due at the very end."""
     draw = random.Random(seed)
-    kinds = [*KINDS, *draw.choices(["worker", "executor"], [4, 1], k=count - len(KINDS))]
-    draw.shuffle(kinds)
-    due = sorted(draw.choices(range(1, steps - 3), k=count))
+    strikes = [(kind,) for kind in KINDS]
+    while sum(kind in KINDS for strike in strikes for kind in strike) < count:
+        strikes += draw.choices([("worker",), ("executor",), *PAIRS], [48, 1, 4, 4, 1, 1, 1])
+    draw.shuffle(strikes)
+    due = sorted(draw.choices(range(1, steps - 3), k=len(strikes)))
     return [
-        Fault(kind, step, draw.uniform(0, 0.03), draw.randrange(DATANODES), draw.randint(2, 10))
-        for kind, step in zip(kinds, due, strict=True)
+        Fault(kinds, step, draw.uniform(0, 0.03), draw.randrange(DATANODES), draw.randint(2, 10))
+        for kinds, step in zip(strikes, due, strict=True)
     ]
 
 
@@ -44,6 +54,7 @@ class Injector:
         self._is_training = is_training
         self._down = {}  # by DataNode: the step and the time at which it returns
         self.landed = Counter()
+        self.pairs = 0
 
     def tick(self):
         step = self._ledger.refresh().step
@@ -56,24 +67,38 @@ class Injector:
         fault = self._waiting[0]
         workers = filter(None, map(self._application.worker, sorted(self._ledger.in_block)))
         if worker := next(workers, None):
-            time.sleep(fault.delay)
-            if self._is_training() and self._strike(fault, worker):
-                self.landed[fault.kind] += 1
+            hits = []
+            for kind in fault.kinds:
+                time.sleep(fault.delay)
+                if self._is_training() and self._strike(kind, fault, worker):
+                    hits.append(kind)
+            self.landed.update(kind for kind in hits if kind in KINDS)
+            self.pairs += len(hits) == 2
+            if hits:
                 del self._waiting[0]
 
-    def _strike(self, fault, worker):
+    def _bring_back(self):
+        down, self._down = self._down, {}
+        for index in down:
+            self._hdfs.start_datanode(index, wait=False)
+        return bool(down)
+
+    def _strike(self, kind, fault, worker):
         """Return whether it hit a live process."""
-        if fault.kind == "datanode":
+        if kind == "return":
+            return self._bring_back()
+        if kind == "datanode":
+            self._bring_back()  # it takes seconds to start, so two are then away
             until = time.monotonic() + _LONGEST_DOWN_SECONDS
             self._down[fault.datanode] = self._ledger.step + fault.steps_down, until
             return self._hdfs.kill_datanode(fault.datanode)
-        if fault.kind == "namenode":
+        if kind == "namenode":
             hit = self._hdfs.kill_namenode()
             self._hdfs.start_namenode(wait=False)
             return hit
         self._ledger.in_block.discard(worker.pid)  # a dying process is not hit twice
         try:
-            if fault.kind == "executor":
+            if kind == "executor":
                 return self._application.kill_executor_of(worker)
             worker.kill()
         except psutil.NoSuchProcess:

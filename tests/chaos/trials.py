@@ -13,13 +13,14 @@ from tests.chaos.ledger import Ledger
 from tests.jobs.reference import digits_curves
 
 BATCH_SIZE = 128
-DEADLINE_SECONDS = 240
+DEADLINE_SECONDS = 480
 
 
 @dataclass
 class Trial:
     name: str
     faults: Counter
+    pairs: int
     acknowledged: int
     seconds: float
     problems: list
@@ -72,9 +73,11 @@ def _trial(hdfs, application, folder, flags, plan, deadline):
         problems.append("nothing was acknowledged")
     hdfs.download(f"{flags[1]}/{folder.name}", folder / "logs")
     problems += checks.check_executors(folder / "logs", ledger)
+    problems += [f"{file} was left behind" for file in (folder / "logs").rglob("*.next")]
     return Trial(
         name=folder.name,
         faults=injector.landed,
+        pairs=injector.pairs,
         acknowledged=acknowledged,
         seconds=time.monotonic() - started,
         problems=problems,

@@ -9,7 +9,7 @@ from tests.support import run_python
 
 def test_a_sound_folder_passes_and_is_left_as_it_was(cli, tmp_path):
     output = cli("doctor", tmp_path / "not/there/yet").stdout
-    assert "a flush appends" in output
+    assert "a flush extends a file" in output
     assert "read back: 2 of 2 values" in output
     assert list(tmp_path.iterdir()) == []
 

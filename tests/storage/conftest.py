@@ -18,7 +18,7 @@ BACK_ENDS = ["local", "mount", "s3", "s3a", "hdfs", "erasure_coded", "viewfs", "
 class Place:
     uri: str
     options: dict | None
-    appends: bool
+    grows: bool
     copy: Callable  # gives a local copy, made with none of our code
 
     @property

@@ -41,14 +41,15 @@ def test_the_life_of_a_file(place):
     with pytest.raises(NotADirectoryError):
         store.list(file.path)
 
-    if place.appends:
+    appends = place.grows and not store.has_leases
+    if appends:
         store.append(file.path, b"ab")
         with pytest.raises(FileExistsError):
             store.create(file.path, b"other")
     else:
         with pytest.raises(AppendRefusedError):
             store.append(file.path, b"ab")
-    expected = b"0123456789ab" if place.appends else b"0123456789"
+    expected = b"0123456789ab" if appends else b"0123456789"
     assert (store.seal(file.path), file.read()) == (len(expected), expected)
 
     large = random.Random(0).randbytes(2_200_000)  # more than one stripe
@@ -68,7 +69,7 @@ def test_each_flush_can_be_read_in_order(place):
             assert table["value"].to_pylist() == [each / 2 for each in range(step + 1)]
     assert writer.stats.retries == 0
     assert curve(copy := place.copy(), "Loss") == [(0, 0), (1, 0.5), (2, 1)]
-    assert len(list(copy.iterdir())) == (1 if place.appends else 4)
+    assert len(list(copy.iterdir())) == (1 if place.grows else 4)
 
 
 def test_a_run(place):

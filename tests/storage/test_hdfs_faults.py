@@ -9,7 +9,6 @@ from hdfs_native import Client
 import bigdl_tb as tb
 from bigdl_tb.storage import deadline
 from bigdl_tb.storage.location import locate
-from bigdl_tb.writer import hdfs_sink
 from tests.support import eventually, scalar_event
 
 
@@ -72,7 +71,7 @@ def test_the_namenode_restarts(place, hdfs):
         hdfs.restart_namenode()
 
 
-def test_a_datanode_is_killed_and_comes_back_with_a_stale_replica(place, hdfs, monkeypatch):
+def test_a_datanode_is_killed_and_comes_back(place, hdfs, monkeypatch):
     def declared_dead():
         return hdfs.jmx("Hadoop:service=NameNode,name=FSNamesystemState")[0]["NumDeadDataNodes"]
 
@@ -81,7 +80,6 @@ def test_a_datanode_is_killed_and_comes_back_with_a_stale_replica(place, hdfs, m
         summary.flush()
 
     monkeypatch.setattr(deadline, "CALL_SECONDS", 3.0)
-    monkeypatch.setattr(hdfs_sink, "GAP_SECONDS", 600)  # or no replica would get stale
     other = place.uri + "-other"
     quiet, new = (tb.TrainSummary(other, name, timeout_millis=120_000) for name in ("quiet", "new"))
     try:
@@ -93,7 +91,7 @@ def test_a_datanode_is_killed_and_comes_back_with_a_stale_replica(place, hdfs, m
             eventually(declared_dead)
             log(quiet, 1)  # passes the node by, with no error
             hdfs.start_datanode(1)
-            log(quiet, 2)  # meets its short replica, to which recovery cuts the file
+            log(quiet, 2)
     finally:
         hdfs.start_datanode(1)
     assert [row[0] for row in quiet.read_scalar("Loss")] == [0, 1, 2]
@@ -131,20 +129,20 @@ def test_a_space_quota(place, hdfs):
     def limit(size):
         return lambda: hdfs.admin("-setSpaceQuota", size, place.location.path)
 
-    # One open file takes three replicas of a block of 32 MiB.
-    with outage(place, limit("95m"), limit("97m"), "space quota is used up"):
+    # One open file takes three replicas of a block of 1 MiB.
+    with outage(place, limit("2m"), limit("4m"), "space quota is used up"):
         assert tb.read_scalars(place.uri)["step"].to_pylist() == [0]
 
 
 def test_a_quota_of_names(place, hdfs):
     path, client = place.location.path, Client(hdfs.uri)
-    client.mkdirs(f"{path}/other", create_parent=True)
-    hdfs.admin("-setQuota", "2", path)
+    client.mkdirs(f"{path}/other/inner", create_parent=True)
+    hdfs.admin("-setQuota", "3", path)
     with pytest.warns(RuntimeWarning, match=f"{place.uri}: .*quota of files") as warned:
         writer = tb.EventWriter(place.uri)
     with writer:
         writer.add_event(scalar_event("Loss", 1, 0))
-        client.delete(f"{path}/other")
+        client.delete(f"{path}/other", recursive=True)  # room for a file and its copy
     assert_no_java_stack(warned[0].message)
     assert place.steps() == [0]
 

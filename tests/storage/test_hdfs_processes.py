@@ -2,15 +2,26 @@
 
 import contextlib
 import pickle
-import types
+import time
 
 import pytest
-from hdfs_native import Client
+from hdfs_native import Client, WriteOptions
 
 import bigdl_tb as tb
+from bigdl_tb.format.names import next_name
 from bigdl_tb.reader import cursor
-from bigdl_tb.writer import pacing
-from tests.support import curve, eventually, framed, python, run_python, scalar_event
+from bigdl_tb.reader.compaction import compact_folder
+from bigdl_tb.storage.hdfs import HdfsStore
+from tests.support import (
+    FIRST_RELEASE,
+    curve,
+    eventually,
+    framed,
+    python,
+    run_python,
+    scalar_event,
+    stored_scalars,
+)
 
 
 @contextlib.contextmanager
@@ -23,29 +34,64 @@ def running(program, *args):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_worker_is_killed_in_the_middle_of_an_append(place, hdfs):
+def test_a_worker_is_killed_while_it_holds_its_file_open(place, hdfs):
     program = """
-        import os, pickle, signal, sys, hdfs_native
+        import os, pickle, signal, sys
+        os.environ["SPARK_REUSE_WORKER"] = "1"
         run = pickle.loads(bytes.fromhex(sys.argv[1]))
-        with run.task() as log:
-            log.add_scalar("Loss", 0.5, 1)
-
-        def die(file, data):
-            file.inner.write(data[:20])
-            file.hsync()
-            os.kill(os.getpid(), signal.SIGKILL)
-
-        hdfs_native.FileWriter.write = die
-        with run.task() as log:
-            log.add_scalar("Loss", 9, 2)
+        for step in (1, 2):
+            with run.task() as log:
+                log.add_scalar("Loss", 0.5, step)
+        os.kill(os.getpid(), signal.SIGKILL)
     """
-    # Its first poll comes too late to see the file closed.
     with tb.Run(place.uri, "app", on_error="raise", flush_millis=60_000) as run:
         with running(program, pickle.dumps(run).hex()) as worker:
             assert worker.wait(60) == -9
         assert len(hdfs.open_files(f"{place.uri}/app/executors")) == 1
     assert hdfs.open_files(place.uri) == []
-    assert curve(place.copy() / "app" / "train", "Loss") == [(1, 0.5)]
+    assert curve(place.copy() / "app" / "train", "Loss") == [(1, 0.5), (2, 0.5)]
+    assert len(stored_scalars(place.copy() / "app" / "executors", "Loss")) == 2
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_file_that_the_first_release_left_open_in_an_append(place, hdfs):
+    file, client = FIRST_RELEASE / "digits/train", Client(hdfs.uri)
+    [file] = file.iterdir()
+    path, data = f"{place.location.path}/{file.name}", file.read_bytes()
+    with client.create(path) as created:
+        created.write(data[:100])
+    time.sleep(0.5)  # an append reaches only the replicas that the NameNode has heard of
+    left = client.inner.append(path)
+    left.write(data[100:])
+    left.hsync()
+    assert tb.read_scalars(place.uri) == tb.read_scalars(file)
+    assert hdfs.open_files(place.uri) == []
+
+
+def test_no_rewrite_or_compaction_goes_past_a_file_that_cannot_be_read(place, hdfs, monkeypatch):
+    def refuse(*_):
+        raise PermissionError("HDFS denied permission")
+
+    run = tb.Run(place.uri, "app")
+    with run.task(key=0) as log:
+        log.add_scalar("Loss", 1, 1)
+    run.flush()
+    train = place.location / "app/train"
+    held = Client(hdfs.uri).inner.create((train / next_name([])).path, WriteOptions())
+    held.write(framed(scalar_event("Rate", 1, 5).SerializeToString()))
+    held.hsync()
+    with monkeypatch.context() as patch:
+        patch.setattr(HdfsStore, "seal", refuse)
+        patch.setattr(cursor, "_ABANDONED_SECONDS", 0)
+        patch.setattr(run._driver._patience, "timeout_seconds", 2)
+        with run.task(key=1) as log:
+            log.add_scalar("Loss", 3, 1)
+        with pytest.warns(RuntimeWarning, match="incomplete: .* is held open"):
+            run.close()
+        with pytest.raises(OSError, match="is held open"):
+            compact_folder(train)
+    held.close()
+    assert tb.read_scalars(train, "Rate")["step"].to_pylist() == [5]
 
 
 def test_a_fork_with_a_client_alive_in_the_parent(place):
@@ -82,17 +128,16 @@ def test_a_file_that_another_program_holds_open(place, hdfs, synced):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_writer_that_never_pauses_does_not_starve_a_reader(place, monkeypatch):
+def test_a_writer_that_never_pauses_does_not_starve_a_reader(place):
     program = """
         import itertools, sys, bigdl_tb
         summary = bigdl_tb.TrainSummary(sys.argv[1], "app")
         for step in itertools.count():
             summary.add_scalar("Loss", 1, step)
-            summary.flush()
+            summary._engine.flush(hold=True)
             if step == 5:
                 print("busy", flush=True)
     """
-    monkeypatch.setattr(cursor, "_BUSY_SECONDS", 4.0)  # then a starved reader warns
     seen = [0]
 
     def grew_five_times():
@@ -104,19 +149,3 @@ def test_a_writer_that_never_pauses_does_not_starve_a_reader(place, monkeypatch)
     with running(program, place.uri) as writer:
         assert writer.stdout.readline() == "busy\n"
         eventually(grew_five_times)
-
-
-@pytest.mark.parametrize(
-    ("size", "gap", "rests"), [(100, 0.001, 9), (100, 0.06, 0), (100, 5, 0), (1 << 20, 0.001, 0)]
-)
-def test_only_small_appends_back_to_back_rest(monkeypatch, size, gap, rests):
-    passed, slept = [100.0], []
-    clock = types.SimpleNamespace(monotonic=lambda: sum(passed + slept), sleep=slept.append)
-    monkeypatch.setattr(pacing, "time", clock)
-    pace = pacing.Pacing()
-    for _ in range(500):
-        pace.before_append(size)
-        passed.append(0.018)
-        pace.appended()
-        passed.append(gap)
-    assert len(slept) == rests

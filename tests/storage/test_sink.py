@@ -10,8 +10,6 @@ import bigdl_tb as tb
 from bigdl_tb.storage import location
 from bigdl_tb.storage.local import LocalStore
 from bigdl_tb.storage.store import AppendRefusedError
-from bigdl_tb.writer import hdfs_sink, pacing
-from bigdl_tb.writer.hdfs_sink import HdfsSink
 from bigdl_tb.writer.sink import Sink
 from tests.support import framed, run_python, scalar_event, stored_scalars
 
@@ -25,7 +23,6 @@ class FailingStore(LocalStore):
         self.chance, self.kind = chance, kind
         self.rate = chance.choice([0.2, 0.5, 0.8])
         self.appends_left = chance.randrange(6) if kind == "refuses append" else 10**9
-        self.has_leases = kind == "recovery cuts back"
 
     def create(self, path, data):
         self._write(super().create, path, data)
@@ -36,15 +33,8 @@ class FailingStore(LocalStore):
             raise AppendRefusedError
         self._write(super().append, path, data)
 
-    def put(self, path, chunks):
-        self._maybe_fail(self.rate)
-        super().put(path, chunks)
-        self._maybe_fail()
-
     def seal(self, path):
         self._maybe_fail()
-        if self.has_leases and self.chance.random() < 0.2:
-            os.truncate(path, self.chance.randint(0, os.path.getsize(path)))
         return super().seal(path)
 
     def list(self, folder):
@@ -75,15 +65,12 @@ def steps_in(folder):
     return [step for step, _ in stored_scalars(folder, "Loss")]
 
 
-@pytest.mark.parametrize("kind", ["appends", "refuses append", "recovery cuts back"])
+@pytest.mark.parametrize("kind", ["appends", "refuses append"])
 def test_any_pattern_of_failures_stores_each_event_once_in_order(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(pacing, "_NEW_FILE_SECONDS", 0)
-    monkeypatch.setattr(hdfs_sink, "LOG_BLOCK_BYTES", 500)
     for seed in range(100):
         chance, folder = random.Random(seed), tmp_path / str(seed)
         monkeypatch.setattr(location, "_LOCAL", FailingStore(chance, kind))
-        make = HdfsSink if kind == "recovery cuts back" else Sink
-        sink, count = make(location.locate(folder)), 0
+        sink, count = Sink(location.locate(folder)), 0
         for size in [chance.randint(0, 4) for _ in range(8)] + [1]:
             batch, count = records(range(count, count + size)), count + size
             for attempt in range(1000):
@@ -163,35 +150,3 @@ def test_a_limit_on_file_size_moves_the_log_to_a_new_file(tmp_path):
     run_python(program, tmp_path)
     assert len(list(tmp_path.rglob("*tfevents*"))) == 2
     assert steps_in(tmp_path) == list(range(30))
-
-
-def test_after_a_pause_an_hdfs_file_gets_fresh_replicas_unless_it_is_gone(tmp_path, monkeypatch):
-    monkeypatch.setattr(hdfs_sink, "GAP_SECONDS", -1)
-    monkeypatch.delattr(LocalStore, "append")
-    sink = hdfs_sink.HdfsSink(location.locate(tmp_path))
-    for step in range(3):
-        sink.write(records([step]))
-    [file] = tmp_path.iterdir()
-    assert steps_in(tmp_path) == [0, 1, 2]
-    file.unlink()
-    sink.write(records([3]))
-    assert steps_in(tmp_path) == [3]
-
-
-@pytest.mark.parametrize(("flush_seconds", "most_sent"), [(60, 1.01), (0, 7)])
-def test_rare_flushes_to_hdfs_send_bytes_in_proportion(
-    tmp_path, monkeypatch, flush_seconds, most_sent
-):
-    sent, put = [], LocalStore.put
-
-    def counted(store, path, chunks):
-        sent.extend(map(len, chunks))
-        put(store, path, chunks)
-
-    monkeypatch.setattr(hdfs_sink, "GAP_SECONDS", -1)
-    monkeypatch.setattr(LocalStore, "put", counted)
-    sink = hdfs_sink.HdfsSink(location.locate(tmp_path), "", flush_seconds)
-    for first in range(0, 30_000, 600):
-        sink.write(records(range(first, first + 600)))
-    assert tb.read_scalars(tmp_path)["step"].to_pylist() == list(range(30_000))
-    assert 1 + sum(sent) / sum(file.stat().st_size for file in tmp_path.iterdir()) < most_sent
