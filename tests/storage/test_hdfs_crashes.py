@@ -63,8 +63,8 @@ def test_a_datanode_misses_a_write_and_returns_and_the_writer_is_killed(hdfs, hd
             if writer.stdout.readline():
                 acknowledged[way].append(step)
 
-    def declared_dead():
-        return hdfs.jmx("Hadoop:service=NameNode,name=FSNamesystemState")[0]["NumDeadDataNodes"]
+    def nodes_dropped():
+        return hdfs.jmx("Hadoop:service=NameNode,name=FSNamesystem")[0]["ExpiredHeartbeats"]
 
     with contextlib.ExitStack() as stack:
         writers, acknowledged = {}, {}
@@ -74,9 +74,10 @@ def test_a_datanode_misses_a_write_and_returns_and_the_writer_is_killed(hdfs, hd
             stack.callback(process.kill)
         stack.callback(hdfs.start_datanode, 1)
         log(0)
+        before = nodes_dropped()
         hdfs.kill_datanode(1)
-        eventually(declared_dead)
-        time.sleep(3)  # for the NameNode to forget its replicas
+        eventually(lambda: nodes_dropped() > before, 60)
+        time.sleep(1)
         log(1)
         hdfs.start_datanode(1)
         time.sleep(2)  # for its block report
