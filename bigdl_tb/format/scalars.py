@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from bigdl_tb.format.crc import masked_crc, masked_crcs
 from bigdl_tb.format.framing import HEADER_BYTES, OVERHEAD_BYTES, header
-from bigdl_tb.format.wire import at_every_byte, nested, single, varint
+from bigdl_tb.format.wire import as_single, at_every_byte, nested, single, varint
 
+# In a value's `node_name`, which no TensorBoard loader reads, nor BigDL.
+EXACT_NOTE = "exact="
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 # Below this many records of one shape, NumPy's cost per call outweighs its gain.
 _MATRIX_ROWS = 64
 # Steps from each of these on take one more byte; step 0 is left out of an event.
@@ -24,6 +27,19 @@ _header = lru_cache(maxsize=None)(header)
 def scalar_value(tag: str, value: float) -> bytes:
     """A serialized `Summary.Value`."""
     return nested(1, tag.encode()) + b"\x15" + single(value)
+
+
+def exact_value(tag: str, value: float) -> bytes:
+    """`scalar_value`, with a note for our readers if a float32 would lose whole units of it."""
+    plain = scalar_value(tag, value)
+    if not abs(value) > 2**24 or as_read(value) == as_single(value):
+        return plain
+    return plain + nested(7, f"{EXACT_NOTE}{float(value)!r}".encode())
+
+
+def as_read(value: float) -> float:
+    """What our readers give for `exact_value`."""
+    return value if 2**24 < abs(value) < _LARGEST_SINGLE else as_single(value)
 
 
 @lru_cache(maxsize=65536)

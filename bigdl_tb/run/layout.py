@@ -1,0 +1,67 @@
+"""What each folder of a run means. It imports little, since TensorBoard loads it at its start."""
+
+import re
+
+SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
+EXECUTORS, MANIFESTS, TRACES, STAGES = "executors", "runs", "profile", "spark"
+RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
+
+_WORKER = re.compile(r"(\d+)\.[^/]*\.\d+")
+_MANIFEST = re.compile(r"(\d+)\.(\w+)\.json")
+_MAX_PART_BYTES, _MAX_NAME_BYTES = 255, 1000
+
+
+def summary_name(name: object) -> str:
+    """A summary's folder below its run, from the name as a user typed it."""
+    if not isinstance(name, str):
+        raise ValueError(f"summary must be a name such as 'train', not {name!r}")
+    parts = [part for part in map(str.strip, name.split("/")) if part not in ("", ".")]
+    if not parts or ".." in parts:
+        raise ValueError(f"summary must name a folder inside the run, not {name!r:.200}")
+    if parts[0].lower() in RESERVED:
+        raise ValueError(f"summary cannot be {name!r:.200}: the folder {parts[0]} is reserved")
+    if parts[0].lower() in SUMMARIES:
+        parts[0] = parts[0].lower()
+    folder = "/".join(parts)
+    if not folder.isprintable() or "tfevents" in folder:
+        raise ValueError(
+            f"summary {name!r:.200} has a control character, or 'tfevents', "
+            "which TensorBoard takes for a file"
+        )
+    longest = max(len(part.encode()) for part in parts)
+    if longest > _MAX_PART_BYTES or len(folder.encode()) > _MAX_NAME_BYTES:
+        raise ValueError(
+            f"summary {name[:40]!r}... is over the limit of {_MAX_NAME_BYTES:,} bytes, "
+            f"or of {_MAX_PART_BYTES} between slashes"
+        )
+    return folder
+
+
+def executor_tag(summary: str, tag: str) -> str:
+    """A worker has one folder for all summaries, so only `train` keeps its plain tags there."""
+    return tag if summary == "train" else f"{summary}/{tag}"
+
+
+def worker_folder(seconds: float, host: str, pid: int) -> str:
+    return f"{int(seconds)}.{host}.{pid}"
+
+
+def worker_started(name: str) -> int | None:
+    """The seconds in the name of a worker's folder; None for any other name."""
+    match = _WORKER.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def is_worker_folder(path: str) -> bool:
+    *_, parent, name = f"/{path}".split("/")
+    return parent == EXECUTORS and worker_started(name) is not None
+
+
+def manifest_name(number: int, run_id: str) -> str:
+    return f"{number:06}.{run_id}.json"
+
+
+def manifest_of(name: str) -> tuple[int, str] | None:
+    """The number and id of the run, if this is the name of a manifest."""
+    match = _MANIFEST.fullmatch(name)
+    return (int(match[1]), match[2]) if match else None
