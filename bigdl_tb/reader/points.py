@@ -1,11 +1,36 @@
 """The points of one run that stand: those that no resume has superseded."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decode import RunState, parse_events
 from bigdl_tb.format.decoder import Decoder, Value
 from bigdl_tb.reader.files import RunFiles
+
+
+class Standing(NamedTuple):
+    tags: list[str]
+    scalars: Columns  # its codes index `tags`
+    others: list[Value]
+
+
+def standing(
+    run: RunFiles, *, whole: bool = False, on_read: Callable[[], object] = lambda: None
+) -> Standing:
+    """Values of every kind, in file order. `on_read` is called after each buffer."""
+    decoder = Decoder()
+    parts: list[Columns] = []
+    others: list[Value] = []
+    for data, found in run.scans(whole=whole):
+        columns, values, resumed = decoder.decode(data, found)
+        if resumed is not None:
+            parts = [part.select(part.step < resumed) for part in parts]
+            others = [value for value in others if value.step < resumed]
+        parts.append(columns)
+        others += values
+        on_read()
+    return Standing(decoder.tags, Columns.join(parts), others)
 
 
 def scalars_of(run: RunFiles, tags: Collection[str] | None) -> tuple[list[str], list[Columns]]:
