@@ -17,6 +17,7 @@ from bigdl_tb.format.decode import tensor_array
 from bigdl_tb.format.decoder import Decoder, Value
 from bigdl_tb.format.records import PLUGIN_NAME
 from bigdl_tb.reader.following import FolderFollower
+from bigdl_tb.reader.points import news_of
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import Entry
 
@@ -29,6 +30,13 @@ _SCALAR = SummaryMetadata(plugin_data={"plugin_name": "scalars"}, data_class=DAT
 class Series(NamedTuple):
     metadata: Any  # a SummaryMetadata, with its data class
     samples: Samples  # of floats, or of NumPy arrays
+
+    @property
+    def step(self) -> Any:
+        return self.samples.steps
+
+    def select(self, rows: Any) -> "Series":
+        return self._replace(samples=self.samples.select(rows))
 
 
 class RunData:
@@ -46,32 +54,25 @@ class RunData:
         """Read what is new in a listing, and say whether there was any."""
         changed = False
         for data, found in self.follower.read(entries):
-            scalars, others, resumed = self._decoder.decode(data, found)
-            series = dict(self.series)
-            if resumed is not None:
-                cut = {
-                    key: s._replace(samples=s.samples.before(resumed)) for key, s in series.items()
-                }
-                series = {key: each for key, each in cut.items() if len(each.samples.steps)}
-            self._add_scalars(series, scalars)
-            self._add_others(series, others)
+            news = news_of(self._decoder.decode(data, found))
+            spared = zip(self.series, news.spare([*self.series.values()]), strict=True)
+            series = {key: each for key, each in spared if len(each.step)}
+            self._add_scalars(series, news.scalars)
+            self._add_others(series, news.others)
             if self.started is None and series:
                 self.started = min(float(each.samples.times[0]) for each in series.values())
             self.series, changed = series, True
         return changed
 
     def _add_scalars(self, series: dict[tuple[str, str], Series], scalars: Columns) -> None:
-        order = scalars.code.argsort(kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(scalars.code[order])) + 1):
-            if len(rows):
-                tag = self._decoder.tags[scalars.code[rows[0]]]
-                if ("scalars", tag) not in series:
-                    metadata = SummaryMetadata()
-                    metadata.MergeFrom(self._decoder.state.metadata.get(tag, _SCALAR))
-                    metadata.MergeFrom(_SCALAR)
-                    series["scalars", tag] = Series(metadata, Samples.empty(float))
-                _, steps, values, times = scalars.select(rows)
-                self._extend(series, ("scalars", tag), steps, times, values)
+        for code, (_, steps, values, times) in scalars.by_code():
+            tag = self._decoder.tags[code]
+            if ("scalars", tag) not in series:
+                metadata = SummaryMetadata()
+                metadata.MergeFrom(self._decoder.state.metadata.get(tag, _SCALAR))
+                metadata.MergeFrom(_SCALAR)
+                series["scalars", tag] = Series(metadata, Samples.empty(float))
+            self._extend(series, ("scalars", tag), steps, times, values)
 
     def _add_others(self, series: dict[tuple[str, str], Series], values: list[Value]) -> None:
         grouped: dict[tuple[str, str], list[Value]] = defaultdict(list)

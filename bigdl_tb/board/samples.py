@@ -35,17 +35,14 @@ class Samples(NamedTuple):
             stride,
         )
 
-    def before(self, step: int) -> "Samples":
-        kept = self._rows(self.steps < step)
-        return kept if len(kept.steps) else kept._replace(stride=1)
+    def select(self, rows: Any) -> "Samples":
+        return Samples(
+            self.numbers[rows], self.steps[rows], self.times[rows], self.values[rows], self.stride
+        )
 
     def at_most(self, count: int | None) -> "Samples":
         """With the last point, and the first if there is room."""
         if not count or len(self.steps) <= count:
             return self
-        return self._rows(np.linspace(len(self.steps) - 1, 0, count).round().astype(np.intp)[::-1])
-
-    def _rows(self, rows: Any) -> "Samples":
-        return Samples(
-            self.numbers[rows], self.steps[rows], self.times[rows], self.values[rows], self.stride
-        )
+        rows = np.linspace(len(self.steps) - 1, 0, count).round().astype(np.intp)
+        return self.select(rows[::-1])

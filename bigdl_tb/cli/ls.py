@@ -52,34 +52,30 @@ def ls(
 
 
 def _describe(run: "RunFiles", tags: frozenset[str] | None) -> list[dict[str, Any]]:
-    import numpy as np
-
     from bigdl_tb.format.columns import Columns
     from bigdl_tb.format.decoder import Decoder
     from bigdl_tb.format.records import PLUGIN_NAME
+    from bigdl_tb.reader.points import read_news
 
     decoder = Decoder(None, tags)
-    parts: list[Columns] = []
-    others: dict[tuple[str, str], list[int]] = {}  # steps only, since images are large
-    for data, found in run.scans():
-        columns, values, resumed = decoder.decode(data, found)
-        if resumed is not None:
-            parts = [part.select(part.step < resumed) for part in parts]
-            others = {key: [s for s in steps if s < resumed] for key, steps in others.items()}
-        parts.append(columns)
-        for value in values:
-            if value.plugin != PLUGIN_NAME:
-                others.setdefault((value.tag, value.plugin or "tensor"), []).append(value.step)
+    codes: dict[tuple[str, str], int] = {}  # of the other values, by tag and kind
+    scalars: list[Columns] = []
+    others: list[Columns] = []  # steps only, since images are large
+    for news in read_news(run, decoder):
+        scalars, others = news.spare(scalars), news.spare(others)
+        scalars.append(news.scalars)
+        steps = [
+            (codes.setdefault((each.tag, each.plugin or "tensor"), len(codes)), each.step, 0.0, 0.0)
+            for each in news.others
+            if each.plugin != PLUGIN_NAME
+        ]
+        others.append(Columns.of(steps))
 
-    rows: list[tuple[Any, ...]] = [
-        (*key, len(steps), min(steps), max(steps), None) for key, steps in others.items() if steps
-    ]
-    points = Columns.join(parts)
-    order = np.argsort(points.code, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(points.code[order])) + 1):
-        if len(own):
-            tag, last = decoder.tags[points.code[own[0]]], float(points.value[own[-1]])
-            span = int(points.step[own].min()), int(points.step[own].max())
-            rows.append((tag, "scalars", len(own), *span, last))
+    rows: list[tuple[Any, ...]] = []
+    for keys, parts in ([(tag, "scalars") for tag in decoder.tags], scalars), ([*codes], others):
+        for code, own in Columns.join(parts).by_code():
+            last = float(own.value[-1]) if parts is scalars else None
+            span = int(own.step.min()), int(own.step.max())
+            rows.append((*keys[code], len(own.step), *span, last))
     fields = "tag", "kind", "count", "min_step", "max_step", "last_value"
     return [dict(zip(fields, row, strict=True)) for row in sorted(rows)]

@@ -1,5 +1,6 @@
 """Scalars, as one array for each field."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,13 @@ class Columns(NamedTuple):
 
     def select(self, rows: Any) -> "Columns":
         return Columns(*(column[rows] for column in self))
+
+    def by_code(self) -> Iterator[tuple[int, "Columns"]]:
+        """Each code that occurs, with its rows in their order."""
+        order = self.code.argsort(kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(self.code[order])) + 1):
+            if len(rows):
+                yield int(self.code[rows[0]]), self.select(rows)
 
     def insert(self, places: NDArray[np.intp], rows: "Columns") -> "Columns":
         pairs: Any = zip(self, rows, strict=True)

@@ -21,10 +21,18 @@ class Value(NamedTuple):
     proto: Any  # a Summary.Value
 
 
+class Resume(NamedTuple):
+    step: int
+    scalars: int  # how many of the buffer's came before it
+    others: int
+
+
 class Decoded(NamedTuple):
+    """All that a buffer holds, in order: `reader/points.py` says which of it stands."""
+
     scalars: Columns
     others: list[Value]
-    resumed: int | None  # from this step on, what earlier buffers gave is superseded
+    resumes: list[Resume]
 
 
 class Decoder:
@@ -50,13 +58,12 @@ class Decoder:
         rows: list[tuple[int, int, float, float]] = []
         indexes: list[int] = []
         others: list[Value] = []
-        resumes: list[tuple[int, int]] = []
+        starts: list[tuple[int, int, int]] = []
         spans = rest.tolist(), found.starts[rest].tolist(), found.lengths[rest].tolist()
         for index, start, length in zip(*spans, strict=True):
             event = parse_event(data, start, length, found)
             if self.state.resumes(event):
-                resumes.append((index, event.step))
-                others = [other for other in others if other.step < event.step]
+                starts.append((index, event.step, len(others)))
             for plugin, tag, value in self.state.values(event):
                 if not self._keeps(plugin, tag):
                     continue
@@ -74,10 +81,8 @@ class Decoder:
                 places = kept.searchsorted(order)
                 fast, kept = fast.insert(places, scalars), np.insert(kept, places, order)
             scalars, order = fast, kept
-        for index, step in resumes:
-            stands = (order > index) | (scalars.step < step)
-            scalars, order = scalars.select(stands), order[stands]
-        return Decoded(scalars, others, min((step for _, step in resumes), default=None))
+        resumes = [Resume(step, int(order.searchsorted(at)), count) for at, step, count in starts]
+        return Decoded(scalars, others, resumes)
 
     def _keeps(self, plugin: str, tag: str) -> bool:
         return (self._plugins is None or plugin in self._plugins) and (

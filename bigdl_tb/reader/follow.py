@@ -7,9 +7,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from bigdl_tb.format.checks import check_positive
+from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decoder import Decoder
 from bigdl_tb.reader.files import entry_at
 from bigdl_tb.reader.following import FolderFollower
+from bigdl_tb.reader.points import news_of
 from bigdl_tb.reader.tables import SCALARS, Tags, scalar_batch, tag_set
 from bigdl_tb.storage.location import Location, Options, PathArg, locate
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
@@ -57,19 +59,17 @@ class NewScalars:
                     folder = top / below if self._is_folder else top.parent
                     self._runs[below] = FolderFollower(folder), Decoder({"scalars"}, self._tags)
                 follower, decoder = self._runs[below]
-                first = len(batches)
+                parts: list[Columns] = []
                 try:
                     for data, found in follower.read(entries):
-                        columns, _, resumed = decoder.decode(data, found)
-                        if resumed is not None:
-                            own = batches[first:]
-                            batches[first:] = [
-                                b.filter(b["step"].to_numpy() < resumed) for b in own
-                            ]
-                        tags = pa.array(decoder.tags, pa.string())
-                        batches.append(scalar_batch(below or ".", tags, columns))
+                        news = news_of(decoder.decode(data, found))
+                        parts = news.spare(parts)
+                        parts.append(news.scalars)
                 except OSError as error:
                     failure = error
+                if parts:
+                    tags = pa.array(decoder.tags, pa.string())
+                    batches += [scalar_batch(below or ".", tags, part) for part in parts]
         except OSError as error:
             failure = error
         if failure and not self._failing:

@@ -1,12 +1,55 @@
-"""The points of one run that stand: those that no resume has superseded."""
+"""Standing points: a resume supersedes the earlier points from its step on.
 
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+Every reader takes a buffer through `news_of`, and what it has kept so far through `News.spare`.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from itertools import compress
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decode import RunState, parse_events
-from bigdl_tb.format.decoder import Decoder, Value
+from bigdl_tb.format.decoder import Decoded, Decoder, Value
 from bigdl_tb.reader.files import RunFiles
+
+_P = TypeVar("_P", bound="Points")
+
+
+class Points(Protocol):
+    """Points in whatever form a reader keeps them."""
+
+    @property
+    def step(self) -> NDArray[np.int64]: ...
+
+    def select(self: _P, rows: Any) -> _P: ...
+
+
+class _Values(NamedTuple):
+    values: list[Value]
+
+    @property
+    def step(self) -> NDArray[np.int64]:
+        return np.array([value.step for value in self.values], np.int64)
+
+    def select(self, rows: Any) -> "_Values":
+        return _Values(list(compress(self.values, rows.tolist())))
+
+
+class News(NamedTuple):
+    """The points of a buffer that stand at its end."""
+
+    scalars: Columns
+    others: list[Value]
+    resumed: int | None  # the lowest step of its resumes
+
+    def spare(self, earlier: list[_P]) -> list[_P]:
+        """What still stands of each part that earlier buffers gave."""
+        if self.resumed is None:
+            return earlier
+        return [_spared(part, [(len(part.step), self.resumed)]) for part in earlier]
 
 
 class Standing(NamedTuple):
@@ -15,46 +58,72 @@ class Standing(NamedTuple):
     others: list[Value]
 
 
+def news_of(decoded: Decoded) -> News:
+    scalars, others, resumes = decoded
+    if not resumes:
+        return News(scalars, others, None)
+    return News(
+        _spared(scalars, [(each.scalars, each.step) for each in resumes]),
+        _spared(_Values(others), [(each.others, each.step) for each in resumes]).values,
+        min(each.step for each in resumes),
+    )
+
+
+def read_news(run: RunFiles, decoder: Decoder, *, whole: bool = False) -> Iterator[News]:
+    for data, found in run.scans(whole=whole):
+        yield news_of(decoder.decode(data, found))
+
+
 def standing(
     run: RunFiles, *, whole: bool = False, on_read: Callable[[], object] = lambda: None
 ) -> Standing:
     """Values of every kind, in file order. `on_read` is called after each buffer."""
     decoder = Decoder()
-    parts: list[Columns] = []
-    others: list[Value] = []
-    for data, found in run.scans(whole=whole):
-        columns, values, resumed = decoder.decode(data, found)
-        if resumed is not None:
-            parts = [part.select(part.step < resumed) for part in parts]
-            others = [value for value in others if value.step < resumed]
-        parts.append(columns)
-        others += values
+    scalars: list[Columns] = []
+    others: list[_Values] = []
+    for news in read_news(run, decoder, whole=whole):
+        scalars, others = news.spare(scalars), news.spare(others)
+        scalars.append(news.scalars)
+        others.append(_Values(news.others))
         on_read()
-    return Standing(decoder.tags, Columns.join(parts), others)
+    return Standing(decoder.tags, Columns.join(scalars), _joined(others))
 
 
 def scalars_of(run: RunFiles, tags: Collection[str] | None) -> tuple[list[str], list[Columns]]:
     """The tags, and the points in file order."""
     decoder = Decoder({"scalars"}, tags)
     parts: list[Columns] = []
-    for data, found in run.scans():
-        columns, _, resumed = decoder.decode(data, found)
-        if resumed is not None:
-            parts = [part.select(part.step < resumed) for part in parts]
-        if len(columns.step):
-            parts.append(columns)
+    for news in read_news(run, decoder):
+        parts = news.spare(parts)
+        if len(news.scalars.step):
+            parts.append(news.scalars)
     return decoder.tags, parts
 
 
 def values_of(run: RunFiles, from_step: int | None = None, *, whole: bool = True) -> list[Value]:
-    """Values of every kind, in file order."""
+    """Values of every kind, in file order, each with its proto."""
     state = RunState()
     values: list[Value] = []
+    resumes: list[tuple[int, int]] = []
     for data, found in run.scans(whole=whole):
         for event in parse_events(data, found):
             if state.resumes(event):
-                values = [value for value in values if value.step < event.step]
+                resumes.append((len(values), event.step))
             for plugin, tag, proto in state.values(event):
                 if from_step is None or event.step >= from_step:
                     values.append(Value(plugin, tag, event.step, event.wall_time, proto))
-    return values
+    return _spared(_Values(values), resumes).values if resumes else values
+
+
+def _spared(points: _P, resumes: list[tuple[int, int]]) -> _P:
+    """The rule. Each resume is the number of points before it, and its step."""
+    counts, steps = np.array(resumes, np.int64).T
+    limits = np.minimum.accumulate(steps[::-1])[::-1].repeat(np.diff(counts, prepend=0))
+    own = points.step
+    stands = np.ones(len(own), bool)
+    stands[: len(limits)] = own[: len(limits)] < limits
+    return points if stands.all() else points.select(stands)
+
+
+def _joined(parts: list[_Values]) -> list[Value]:
+    return [value for part in parts for value in part.values]

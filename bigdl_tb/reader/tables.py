@@ -12,7 +12,7 @@ from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decoder import Decoder, Value
 from bigdl_tb.reader import rows
 from bigdl_tb.reader.files import RunFiles, find_runs
-from bigdl_tb.reader.points import scalars_of
+from bigdl_tb.reader.points import read_news, scalars_of
 from bigdl_tb.storage.location import Options, PathArg, locate
 
 Tags = str | Iterable[str] | None
@@ -28,6 +28,17 @@ class _Kind(NamedTuple):
     plugin: str
     schema: pa.Schema
     rows: Callable[[Any], rows.Rows]
+
+
+class _Batch(NamedTuple):
+    rows: pa.RecordBatch
+
+    @property
+    def step(self) -> Any:
+        return self.rows["step"].to_numpy()
+
+    def select(self, rows: Any) -> "_Batch":
+        return _Batch(self.rows.filter(rows))
 
 
 SCALARS = _schema(value="float64")
@@ -108,15 +119,13 @@ def tag_set(tags: Tags) -> frozenset[str] | None:
 def _read(kind: _Kind, path: PathArg, tags: frozenset[str] | None, options: Options) -> pa.Table:
     batches = []
     for run in find_runs(locate(path, options)):
-        decoder = Decoder({kind.plugin}, tags)
-        parts: list[pa.RecordBatch] = []
-        for data, found in run.scans():
-            _, values, resumed = decoder.decode(data, found)
-            if resumed is not None:
-                parts = [part.filter(part["step"].to_numpy() < resumed) for part in parts]
-            if table := [row for value in values for row in _rows(kind, run, value)]:
-                parts.append(pa.record_batch(list(zip(*table, strict=True)), schema=kind.schema))
-        batches += parts
+        parts: list[_Batch] = []
+        for news in read_news(run, Decoder({kind.plugin}, tags)):
+            parts = news.spare(parts)
+            if table := [row for value in news.others for row in _rows(kind, run, value)]:
+                columns = list(zip(*table, strict=True))
+                parts.append(_Batch(pa.record_batch(columns, schema=kind.schema)))
+        batches += [part.rows for part in parts]
     return pa.Table.from_batches(batches, kind.schema)
 
 
