@@ -25,7 +25,7 @@ def ls(
     as_json: bool,
 ) -> None:
     """List the runs in PATH, with their tags, steps and last values."""
-    from bigdl_tb.cli.reading import chosen_runs, with_progress
+    from bigdl_tb.cli.reading import chosen_runs, shown, with_progress
     from bigdl_tb.storage.location import locate
 
     found: list[dict[str, Any]] = [
@@ -44,7 +44,7 @@ def ls(
     for run in found:
         for tag in run["tags"]:
             steps = f"{tag['min_step']}..{tag['max_step']}"
-            last = "" if tag["last_value"] is None else f"{tag['last_value']:.7g}"
+            last = "" if tag["last_value"] is None else shown(tag["last_value"])
             rows.append((run["run"], tag["tag"], tag["kind"], f"{tag['count']:,}", steps, last))
         if not run["tags"] and not tags:
             rows.append((run["run"], "", "", "0", "", ""))

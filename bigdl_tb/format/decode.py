@@ -9,6 +9,8 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from bigdl_tb.format.framing import HEADER_BYTES, Scan
+from bigdl_tb.format.scalars import EXACT_NOTE
+from bigdl_tb.format.wire import as_single
 
 _LEGACY_PLUGINS = {
     "simple_value": "scalars",
@@ -45,15 +47,29 @@ def tensor_array(tensor: Any) -> Any:
         raise ValueError(f"the tensor is malformed ({error!r})") from error
 
 
+def has_exact_note(value: Any) -> bool:
+    return bool(value.node_name.startswith(EXACT_NOTE) and value.tag)
+
+
 def scalar_number(value: Any) -> float | None:
     """None for metadata alone, and for a tensor that is not one real number."""
     if value.HasField("simple_value"):
-        return float(value.simple_value)
+        return _noted(value) if has_exact_note(value) else float(value.simple_value)
     try:
         array = tensor_array(value.tensor)
         return float(array.item()) if array.dtype.kind in "biuf" else None
     except ValueError:
         return None
+
+
+def _noted(value: Any) -> float:
+    """The note counts only if it rounds to the float32, which another tool may have changed."""
+    stored = float(value.simple_value)
+    try:
+        exact = float(value.node_name.removeprefix(EXACT_NOTE))
+    except ValueError:
+        return stored
+    return exact if math.isfinite(stored) and as_single(exact) == stored else stored
 
 
 class RunState:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tensorboard.compat.proto.event_pb2 import Event
 
 from bigdl_tb.format.columns import Columns
-from bigdl_tb.format.decode import scalar_number
+from bigdl_tb.format.decode import has_exact_note, scalar_number
 from bigdl_tb.format.framing import Scan
 from bigdl_tb.format.wire import at_every_byte, double, single
 
@@ -140,7 +140,8 @@ def _only_value(body: bytes) -> Any:
 def _place_of_number(body: bytes, value: Any) -> Place | None:
     """A place is right if a probe that is written there comes out as the value."""
     number = scalar_number(value)
-    if number is None or number == _PROBE:
+    # With a note, the number is in no one place: even a wrong note may be right for the next value.
+    if number is None or number == _PROBE or has_exact_note(value):
         return None
     for kind, stored in (("<f", single(number)), ("<d", struct.pack("<d", number))):
         probe, at = struct.pack(kind, _PROBE), len(body)
