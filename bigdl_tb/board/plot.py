@@ -4,7 +4,7 @@ import posixpath
 
 from bigdl_tb.board.cell import Output
 from bigdl_tb.board.chart import draw
-from bigdl_tb.reader.files import RunFiles, entry_at, event_files
+from bigdl_tb.reader.files import RunFiles, confirmed_files, entry_at
 from bigdl_tb.reader.tables import Tags, tag_set
 from bigdl_tb.run.overview import Curves, run_curves, stored_curves
 from bigdl_tb.run.run import Run
@@ -46,13 +46,13 @@ def _runs(top: Location) -> list[RunFiles]:
     """Unlike the readers' walk, this one spares the listing of a thousand executors' folders."""
     entry = entry_at(top)
     if not entry.is_dir:
-        return [RunFiles(top.parent.name, top.parent, [entry])]
+        return [RunFiles(top.parent.name, top.parent, [entry], is_one_file=True)]
     runs, pending = [], [""]
     while pending:
         below = pending.pop()
         entries = (top / below).entries()
         folders = [each.name for each in entries if each.is_dir and each.name != "executors"]
         pending += [posixpath.join(below, name) for name in folders]
-        if files := event_files(entries):
+        if files := confirmed_files(top / below, entries):
             runs.append(RunFiles(below or top.name, top / below, files))
     return runs

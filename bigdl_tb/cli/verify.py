@@ -9,7 +9,11 @@ from bigdl_tb.cli.options import json_option, storage_option
 from bigdl_tb.cli.output import counted, json_line, plain, progress
 
 if TYPE_CHECKING:
+    from bigdl_tb.reader.files import RunFiles
     from bigdl_tb.storage.location import Location
+    from bigdl_tb.storage.store import Entry
+
+_Notes = dict[str, list[dict[str, Any]]]
 
 _LINES = {
     "damaged": "{file}: {bytes:,} damaged bytes at offset {offset}",
@@ -32,19 +36,23 @@ def verify(path: str, storage_options: dict[str, Any], as_json: bool) -> None:
     from bigdl_tb.storage.location import locate
 
     runs = find_runs(locate(path, storage_options))
-    files = [(run.folder / entry.name, entry.size) for run in runs for entry in run.files]
-    notes: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _LINES}
-    with progress(sum(size for _, size in files), "B") as bar:
-        records = sum(_check(file, size, notes, bar.update) for file, size in files)
+    notes: _Notes = {kind: [] for kind in _LINES}
+    files = records = 0
+    with progress(sum(entry.size for run in runs for entry in run.files), "B") as bar:
+        for run in runs:
+            counts, found = _check_run(run, bar.update)
+            files, records = files + len(counts), records + sum(counts)
+            for kind in notes:
+                notes[kind] += found[kind]
     ok = not notes["damaged"] and not notes["unreadable"]
     if as_json:
-        click.echo(json_line({"ok": ok, "files": len(files), "records": records, **notes}))
+        click.echo(json_line({"ok": ok, "files": files, "records": records, **notes}))
     else:
         for kind, line in _LINES.items():
             for note in notes[kind]:
                 click.echo(plain(line.format(**note)))
         totals = [
-            counted(len(files), "file"),
+            counted(files, "file"),
             counted(records, "sound record"),
             counted(len(notes["damaged"]), "damaged range"),
         ]
@@ -54,13 +62,25 @@ def verify(path: str, storage_options: dict[str, Any], as_json: bool) -> None:
     raise SystemExit(0 if ok else 1)
 
 
+def _check_run(run: "RunFiles", advance: Callable[[int], None]) -> tuple[list[int], _Notes]:
+    """The sound records of each file, and the findings. It starts again if files are replaced."""
+    files: list[Entry] | None = run.files
+    while files is not None:
+        listed, files = files, None
+        counts: list[int] = []
+        notes: _Notes = {kind: [] for kind in _LINES}
+        for entry in listed:
+            records, error = _check(run.folder / entry.name, entry.size, notes, advance)
+            counts.append(records)
+            if error and (files := run.files_after(entry, error)) is not None:
+                break
+    return counts, notes
+
+
 def _check(
-    file: "Location",
-    size: int,
-    notes: dict[str, list[dict[str, Any]]],
-    advance: Callable[[int], None],
-) -> int:
-    """Returns the number of sound records."""
+    file: "Location", size: int, notes: _Notes, advance: Callable[[int], None]
+) -> tuple[int, OSError | None]:
+    """Returns the number of sound records, and what kept the file from being read."""
     from bigdl_tb.format.decoder import Decoder
     from bigdl_tb.format.names import is_ours
     from bigdl_tb.reader.cursor import Cursor, HeldOpenError
@@ -82,7 +102,8 @@ def _check(
         note("held_open", offset=cursor.offset - cursor.unfinished_bytes)
     except OSError as error:
         note("unreadable", error=str(error))
+        return records, error
     else:
         if rest := cursor.unfinished_bytes:
             note("unfinished", offset=cursor.offset - rest, bytes=rest)
-    return records
+    return records, None

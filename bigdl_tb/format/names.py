@@ -13,14 +13,51 @@ _ANY_BIGDL = re.compile(r"bigdl\.tfevents\.(\d{10})\.")
 _OURS = re.compile(r"bigdl\.tfevents\.(\d{10})\.(.+)\.(\d{6})\.\d+-[0-9a-f]{8}")
 _SECONDS = re.compile(r"tfevents\.(\d+(?:\.\d+e\d+)?)")
 
+# What tools add to the name of a file while they copy it. These mean nothing else: those of
+# `hdfs dfs -put`, gsutil and gcloud, Chrome, and rclone.
+_IN_TRANSIT = re.compile(r"(\._COPYING_|_\.gstmp|\.crdownload|\.[0-9a-f]{8}\.partial)$")
+# These could be a user's `filename_suffix` too. The AWS tools add eight hexadecimal digits; eight
+# decimal ones are more likely a date.
+_PERHAPS_COPY = re.compile(
+    r"(\.(?!\d{8})[0-9a-fA-F]{8}|(\.[a-z0-9]{8})?\.partial|\.(part|filepart|te?mp|bak|crc)|~)$"
+)
+
 
 def hostname() -> str:
     return re.sub(r"[^A-Za-z0-9._-]", "_", socket.gethostname())
 
 
 def is_event_file(name: str) -> bool:
-    # Hadoop and rsync keep checksums and partial copies under names that start with a dot.
-    return "tfevents" in name and not name.startswith(".")
+    # Hadoop's checksums and the partial copies of rsync, DistCp and AzCopy start with a dot.
+    return "tfevents" in name and not name.startswith(".") and not _IN_TRANSIT.search(name)
+
+
+def is_in_transit(name: str) -> bool:
+    """Whether this is sure to be an event file that a tool has not finished copying."""
+    return _IN_TRANSIT.search(name) is not None and is_event_file(_IN_TRANSIT.sub("", name))
+
+
+def may_be_copy(name: str) -> bool:
+    return _PERHAPS_COPY.search(name) is not None
+
+
+def log_of(name: str) -> str:
+    """What a file's name has in common with those of its copies."""
+    ours = _OURS.match(name)  # no two of our files share a token, whatever follows it
+    return ours[0] if ours else _PERHAPS_COPY.sub("", name)
+
+
+def originals(names: Iterable[str]) -> set[str]:
+    """The event files among the names, but for copies that lie beside their original."""
+    found = sorted(filter(is_event_file, names), key=lambda name: (len(name), name))
+    if len(found) < 2:
+        return set(found)
+    first: dict[str, str] = {}
+    for name in found:
+        log = log_of(name)
+        # Another program's names can differ in their suffix alone, so only the bare one is proof.
+        first.setdefault(log if is_ours(name) or log in first else name, name)
+    return set(first.values())
 
 
 def is_ours(name: str) -> bool:
@@ -36,7 +73,8 @@ def is_compacted(name: str) -> bool:
 def check_suffix(suffix: object) -> str:
     if not isinstance(suffix, str):
         raise TypeError(f"filename_suffix must be text, not {type(suffix).__name__}")
-    if re.search(r"[/:\x00]", suffix) or len(suffix.encode()) > 100 or suffix == COMPACTED:
+    reserved = suffix == COMPACTED or _IN_TRANSIT.search(suffix)
+    if re.search(r"[/:\x00]", suffix) or len(suffix.encode()) > 100 or reserved:
         raise ValueError(f"filename_suffix {suffix!r:.120} cannot be the end of a file's name")
     return suffix
 

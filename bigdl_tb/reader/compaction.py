@@ -8,10 +8,20 @@ from collections.abc import Iterator
 
 from bigdl_tb.format.checks import MIN_STEP
 from bigdl_tb.format.events import file_header, resume_events
-from bigdl_tb.format.names import COMPACTED, is_compacted, is_event_file, is_ours, next_name
+from bigdl_tb.format.names import (
+    COMPACTED,
+    is_compacted,
+    is_in_transit,
+    is_ours,
+    log_of,
+    may_be_copy,
+    next_name,
+    originals,
+)
 from bigdl_tb.reader.cursor import Cursor, damage_warning
-from bigdl_tb.reader.files import event_files
+from bigdl_tb.reader.files import event_files, merged_name
 from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.store import Entry
 
 # The merged file is held in memory, and larger files are no burden to a store.
 MAX_BYTES = 1 << 30
@@ -20,8 +30,8 @@ MAX_BYTES = 1 << 30
 def compact_folder(folder: Location) -> tuple[int, int]:
     """Returns the counts of files before and after. Raises ValueError if it must leave them."""
     entries = folder.tidied()
-    names = [entry.name for entry in entries if is_event_file(entry.name) and not entry.is_dir]
     standing = event_files(entries)
+    names = _own_names(entries, standing)
     if len(names) < 2:
         return len(names), len(names)
     if not all(map(is_ours, names)):
@@ -30,6 +40,8 @@ def compact_folder(folder: Location) -> tuple[int, int]:
         raise ValueError(f"{folder} holds more than 1 GiB")
     merged = standing[0].name
     if len(standing) > 1:
+        if _is_receiving(entries, standing):
+            raise ValueError(f"{folder} has an event file that is still being copied")
         start = file_header() + resume_events(MIN_STEP)
         chunks = [start]
         for entry in standing:
@@ -43,6 +55,21 @@ def compact_folder(folder: Location) -> tuple[int, int]:
         if name != merged:
             folder.store.delete((folder / name).path)
     return len(names), 1
+
+
+def _own_names(entries: list[Entry], standing: list[Entry]) -> list[str]:
+    """The files that stand, and those that an earlier merge replaced. Copies are not ours to take."""
+    stand = {entry.name for entry in standing}
+    names = originals(entry.name for entry in entries if not entry.is_dir)
+    return sorted(name for name in names if name in stand or not may_be_copy(name))
+
+
+def _is_receiving(entries: list[Entry], standing: list[Entry]) -> bool:
+    """Whether a new file is on its way. The merged file's name would hide it when it came."""
+    logs = {log_of(entry.name) for entry in standing}
+    merged = merged_name(standing)
+    coming = (entry.name for entry in entries if is_in_transit(entry.name))
+    return any(name > merged and log_of(name) not in logs for name in coming)
 
 
 def _whole_records(file: Location, size: int) -> Iterator[bytes]:

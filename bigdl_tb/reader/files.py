@@ -1,11 +1,11 @@
 """Finding event files, and reading a folder's in order."""
 
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from bigdl_tb.format.framing import Scan
-from bigdl_tb.format.names import is_compacted, is_event_file, is_ours, write_order
+from bigdl_tb.format.names import is_compacted, is_ours, log_of, originals, write_order
 from bigdl_tb.reader.cursor import Cursor, HeldOpenError
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import Entry
@@ -18,37 +18,76 @@ class RunFiles:
     name: str
     folder: Location
     files: list[Entry]
+    is_one_file: bool = field(default=False, kw_only=True)  # chosen by name, not by its folder
 
     @classmethod
     def of(cls, folder: Location) -> "RunFiles":
-        return cls(".", folder, event_files(folder.entries()))
+        return cls(".", folder, confirmed_files(folder, folder.entries()))
 
     def scans(self, *, whole: bool = False) -> Iterator[tuple[bytes, Scan]]:
-        """With `whole`, for a caller that will supersede them, a file in part is an OSError."""
-        for entry in self.files:
-            file = self.folder / entry.name
-            cursor = Cursor(file)
+        """With `whole`, for a caller that will supersede them, a file in part is an OSError.
+
+        If the files are compacted meanwhile, it starts again with the merged one. That begins by
+        superseding every step, so each point stands once.
+        """
+        pending = [(entry, Cursor(self.folder / entry.name)) for entry in reversed(self.files)]
+        while pending:
+            entry, cursor = pending.pop()
             try:
-                if not entry.size and file.store.has_leases and not is_ours(entry.name):
-                    # Java's hflush leaves the listed length at 0, and no writer ends with that.
-                    raise HeldOpenError(file, 0, 0, ", or is empty")
-                yield from cursor.read(entry.size, final=True)
-                if whole and cursor.offset < entry.size:
-                    raise OSError("it is shorter than it was listed")
+                yield from _scans(cursor, entry.size, whole)
             except HeldOpenError as error:
                 if whole:
                     raise
                 warnings.warn(str(error), RuntimeWarning, stacklevel=2)
             except OSError as error:
-                raise _unreadable(file, error) from error
+                files = self.files_after(entry, error)
+                if files is None:
+                    raise _unreadable(cursor.file, error) from error
+                if renamed := _renamed(entry, files):
+                    cursor.file = self.folder / renamed.name
+                    pending.append((renamed, cursor))
+                else:
+                    pending = [(each, Cursor(self.folder / each.name)) for each in reversed(files)]
+
+    def files_after(self, entry: Entry, error: OSError) -> list[Entry] | None:
+        """A new listing, if a file could not be read because another has taken its place."""
+        # Not only FileNotFoundError: NFS and HDFS have other words for a file deleted in mid-read.
+        if self.is_one_file or isinstance(error, TimeoutError):
+            return None
+        try:
+            files = confirmed_files(self.folder, self.folder.entries())
+        except OSError:
+            return None
+        return (
+            files
+            if _is_replaced(entry.name, merged_name(files)) or _renamed(entry, files)
+            else None
+        )
 
 
 def event_files(entries: Iterable[Entry]) -> list[Entry]:
     """Those that stand, oldest first."""
-    found = [entry for entry in entries if not entry.is_dir and is_event_file(entry.name)]
-    if merged := max((entry.name for entry in found if is_compacted(entry.name)), default=""):
-        found = [entry for entry in found if entry.name >= merged or not is_ours(entry.name)]
+    found = [entry for entry in entries if not entry.is_dir]
+    names = originals(entry.name for entry in found)
+    found = [entry for entry in found if entry.name in names]
+    if merged := merged_name(found):
+        found = [entry for entry in found if not _is_replaced(entry.name, merged)]
     return sorted(found, key=lambda entry: write_order(entry.name))
+
+
+def confirmed_files(folder: Location, entries: Sequence[Entry]) -> list[Entry]:
+    """`event_files` of the folder's listing, or of a later one if a compaction crossed it.
+
+    A disk lists in no order, so it can miss both the merged file and those deleted after it. HDFS
+    and object stores list by name, and so come to the merged file last.
+    """
+    files = event_files(entries)
+    while not folder.root:
+        again = event_files(folder.entries())
+        if merged_name(again) <= merged_name(files):
+            break
+        files = again
+    return files
 
 
 def entry_at(top: Location) -> Entry:
@@ -64,18 +103,44 @@ def find_runs(top: Location) -> list[RunFiles]:
     """The runs at or below `top`, by name. A single file is a run too, whatever its name."""
     entry = entry_at(top)
     if not entry.is_dir:
-        return [RunFiles(".", top.parent, [entry])]
+        return [RunFiles(".", top.parent, [entry], is_one_file=True)]
     try:
         runs = [
             RunFiles(below or ".", top / below, files)
             for below, entries in top.store.walk(top.path)
-            if (files := event_files(entries))
+            if (files := confirmed_files(top / below, entries))
         ]
     except OSError as error:
         raise _unreadable(top, error) from error
     if not runs:
         raise FileNotFoundError(f"{top} holds no event files (names with 'tfevents' in them)")
     return sorted(runs, key=lambda run: run.name)
+
+
+def _scans(cursor: Cursor, size: int, whole: bool) -> Iterator[tuple[bytes, Scan]]:
+    file = cursor.file
+    if not size and file.store.has_leases and not is_ours(file.name):
+        # Java's hflush leaves the listed length at 0, and no writer ends with that.
+        raise HeldOpenError(file, 0, 0, ", or is empty")
+    yield from cursor.read(size, final=True)
+    if whole and cursor.offset < size:
+        raise OSError("it is shorter than it was listed")
+
+
+def merged_name(files: list[Entry]) -> str:
+    """Of the latest compacted file; "" if there is none."""
+    return max((entry.name for entry in files if is_compacted(entry.name)), default="")
+
+
+def _is_replaced(name: str, merged: str) -> bool:
+    return name < merged and is_ours(name)
+
+
+def _renamed(copy: Entry, files: list[Entry]) -> Entry | None:
+    """What a temporary copy has become, now that it is complete."""
+    log = log_of(copy.name)
+    shorter = (each for each in files if len(each.name) < len(copy.name))
+    return next((each for each in shorter if log_of(each.name) == log), None)
 
 
 def _unreadable(place: Location, error: OSError) -> OSError:
