@@ -6,6 +6,7 @@ from bigdl_tb.board.cell import Output
 from bigdl_tb.board.chart import draw
 from bigdl_tb.reader.files import RunFiles, confirmed_files, entry_at
 from bigdl_tb.reader.tables import Tags, tag_set
+from bigdl_tb.run.layout import is_worker_folder
 from bigdl_tb.run.overview import Curves, run_curves, stored_curves
 from bigdl_tb.run.run import Run
 from bigdl_tb.run.spec import resolve_log_dir
@@ -51,8 +52,8 @@ def _runs(top: Location) -> list[RunFiles]:
     while pending:
         below = pending.pop()
         entries = (top / below).entries()
-        folders = [each.name for each in entries if each.is_dir and each.name != "executors"]
-        pending += [posixpath.join(below, name) for name in folders]
+        folders = (posixpath.join(below, each.name) for each in entries if each.is_dir)
+        pending += [folder for folder in folders if not is_worker_folder(folder)]
         if files := confirmed_files(top / below, entries):
             runs.append(RunFiles(below or top.name, top / below, files))
     return runs

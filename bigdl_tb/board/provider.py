@@ -12,6 +12,7 @@ from tensorboard.data import provider
 from bigdl_tb.board.run_data import Series
 from bigdl_tb.board.samples import Samples
 from bigdl_tb.board.watcher import Watcher
+from bigdl_tb.run.layout import is_worker_folder
 
 _SCALARS = summary_pb2.DATA_CLASS_SCALAR
 _TENSORS = summary_pb2.DATA_CLASS_TENSOR
@@ -36,7 +37,7 @@ class Provider(provider.DataProvider):
     def list_runs(self, ctx: Any = None, **_: Any) -> list[Any]:
         # TensorBoard lists runs by their start, and those with none last: so go the executors.
         return [
-            provider.Run(name, name, None if "/executors/" in f"/{name}" else run.started)
+            provider.Run(name, name, None if is_worker_folder(name) else run.started)
             for name, run in self._watcher.runs().items()
         ]
 

@@ -1,6 +1,5 @@
 """`spark.read.format("tfevents")`: the rows of `read_scalars`, read by the executors."""
 
-import re
 from collections.abc import Iterator, MutableMapping
 from typing import Any, ClassVar
 
@@ -11,10 +10,9 @@ from pyspark.sql.types import StructType
 
 from bigdl_tb.reader.files import RunFiles, find_runs
 from bigdl_tb.reader.tables import SCALARS, scalar_batches
+from bigdl_tb.run.layout import is_worker_folder
 from bigdl_tb.spark.options import DriverSettings, ReadOptions
 from bigdl_tb.spark.packing import pack
-
-_EXECUTOR_FOLDER = re.compile(r"(^|/)executors/\d+\.[^/]*\.\d+$")
 
 
 class EventsSource(datasource.DataSource):
@@ -28,7 +26,7 @@ class EventsSource(datasource.DataSource):
             run
             for run in find_runs(self.driver.locate(chosen.path))
             if (chosen.runs is None or _shown(run) in chosen.runs)
-            and (chosen.executors or not _EXECUTOR_FOLDER.search(run.name))
+            and (chosen.executors or not is_worker_folder(run.name))
         ]
 
     @classmethod
