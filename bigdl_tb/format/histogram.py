@@ -1,6 +1,7 @@
 """Histograms on BigDL's fixed bucket limits, which is why they merge exactly."""
 
 import math
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,7 @@ BUCKETS = len(LIMITS) + 1
 # HistogramProto has no field for this count; no TensorBoard loader reads `node_name`.
 NON_FINITE_NOTE = "non_finite="
 
+_STATISTICS = struct.Struct("<4dq")
 _CHUNK = 1 << 15  # a chunk and its temporaries stay in the cache
 
 
@@ -74,19 +76,28 @@ class Histogram:
         buckets = np.flatnonzero(counts)
         return cls(buckets.astype(np.int16), counts[buckets], *statistics)
 
-    def to_json(self) -> list[Any]:
-        statistics = [self.min, self.max, self.sum, self.sum_squares, self.non_finite]
-        return [self.buckets.tolist(), self.counts.tolist(), *statistics]
+    def encode(self) -> bytes:
+        statistics = self.min, self.max, self.sum, self.sum_squares, self.non_finite
+        columns = self.counts.astype("<i8").tobytes() + self.buckets.astype("<i2").tobytes()
+        return _STATISTICS.pack(*statistics) + columns
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Histogram":
+        full = (len(data) - _STATISTICS.size) // 10
+        counts = np.frombuffer(data, "<i8", full, _STATISTICS.size)
+        buckets = np.frombuffer(data, "<i2", full, _STATISTICS.size + counts.nbytes)
+        if (buckets.view(np.uint16) >= BUCKETS).any():
+            raise ValueError("a histogram has a bucket that does not exist")
+        return cls(buckets, counts, *_STATISTICS.unpack_from(data))
 
     @classmethod
     def from_json(cls, fields: list[Any]) -> "Histogram":
+        """As in task records of version 1."""
         buckets, counts = np.array(fields[0], np.int16), np.array(fields[1], np.int64)
         if buckets.ndim != 1 or buckets.shape != counts.shape:
             raise ValueError("a histogram's buckets and counts differ in shape")
-        if (buckets.view(np.uint16) >= BUCKETS).any():
-            raise ValueError("a histogram has a bucket that does not exist")
         low, high, total, squares = map(float, fields[2:6])
-        return cls(buckets, counts, low, high, total, squares, int(fields[6]))
+        return cls(buckets, counts, low, high, total, squares, int(np.int64(fields[6])))
 
     def to_value(self, tag: str) -> bytes:
         """A serialized `Summary.Value`."""

@@ -32,14 +32,19 @@ def scalar_value(tag: str, value: float) -> bytes:
 def exact_value(tag: str, value: float) -> bytes:
     """`scalar_value`, with a note for our readers if a float32 would lose whole units of it."""
     plain = scalar_value(tag, value)
-    if not abs(value) > 2**24 or as_read(value) == as_single(value):
+    if not need_notes(value) or value == as_single(value):
         return plain
     return plain + nested(7, f"{EXACT_NOTE}{float(value)!r}".encode())
 
 
-def as_read(value: float) -> float:
+def need_notes(values: Any) -> Any:
+    return (abs(values) > 2**24) & (abs(values) < _LARGEST_SINGLE)
+
+
+def as_read(values: NDArray[np.float64]) -> NDArray[np.float64]:
     """What our readers give for `exact_value`."""
-    return value if 2**24 < abs(value) < _LARGEST_SINGLE else as_single(value)
+    with np.errstate(over="ignore"):
+        return np.where(need_notes(values), values, values.astype(np.float32))
 
 
 @lru_cache(maxsize=65536)

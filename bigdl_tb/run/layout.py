@@ -65,3 +65,11 @@ def manifest_of(name: str) -> tuple[int, str] | None:
     """The number and id of the run, if this is the name of a manifest."""
     match = _MANIFEST.fullmatch(name)
     return (int(match[1]), match[2]) if match else None
+
+
+def nudge_name(writer: str, token: str) -> str:
+    return f"{writer}.{token}.nudge"
+
+
+def nudger_of(name: str) -> str | None:
+    return name.partition(".")[0] if name.endswith(".nudge") else None

@@ -4,9 +4,18 @@ It lives outside the summaries, so that they can be rebuilt from nothing.
 """
 
 import json
+import os
 import time
 from dataclasses import asdict, dataclass, field, fields
 
+from bigdl_tb.run.layout import (
+    MANIFESTS,
+    manifest_name,
+    manifest_of,
+    nudge_name,
+    nudger_of,
+    summary_name,
+)
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import Entry
 
@@ -16,6 +25,8 @@ HEARTBEAT_SECONDS = 60.0
 
 @dataclass
 class Manifest:
+    """A new field needs a default, which is then what older manifests say."""
+
     id: str
     number: int  # orders the runs of one folder, whatever their drivers' clocks say
     started: float
@@ -23,8 +34,15 @@ class Manifest:
     seen: float = 0.0
     closed: bool = False
 
+    @property
+    def looks_live(self) -> bool:
+        return not self.closed and not self.is_silent(time.time())
+
+    def is_silent(self, now: float) -> bool:
+        return now - self.seen > 3 * HEARTBEAT_SECONDS
+
     def file(self, folder: Location) -> Location:
-        return folder / "runs" / f"{self.number:06}.{self.id}.json"
+        return folder / MANIFESTS / manifest_name(self.number, self.id)
 
     def store(self, folder: Location) -> None:
         self.seen = time.time()
@@ -32,28 +50,32 @@ class Manifest:
         folder.store.put(self.file(folder).path, [text.encode()])
 
 
-def next_number(folder: Location) -> int:
-    names = _names((folder / "runs").tidied())
-    return 1 + max((int(name.split(".")[0]) for name in names), default=0)
+def next_number(entries: list[Entry]) -> int:
+    return 1 + max((found[0] for each in entries if (found := manifest_of(each.name))), default=0)
 
 
 def load_manifests(folder: Location) -> list[Manifest]:
     """Oldest first."""
-    manifests = []
-    for name in _names((folder / "runs").entries()):
-        file = folder / "runs" / name
-        try:
-            stored = json.loads(file.read())
-            if stored["version"] > VERSION:
-                raise ValueError(f"it has format version {stored['version']}; upgrade bigdl_tb")
-            manifests.append(
-                Manifest(**{each.name: stored[each.name] for each in fields(Manifest)})
-            )
-        except (ValueError, KeyError, TypeError) as error:
-            raise ValueError(f"cannot read {file}: {error}") from None
-    return manifests
+    names = [entry.name for entry in (folder / MANIFESTS).entries() if manifest_of(entry.name)]
+    return [load_manifest(folder / MANIFESTS / name) for name in sorted(names)]
 
 
-def _names(entries: list[Entry]) -> list[str]:
-    names = (entry.name for entry in entries)
-    return sorted(name for name in names if name.endswith(".json") and name.split(".")[0].isdigit())
+def load_manifest(file: Location) -> Manifest:
+    try:
+        stored = json.loads(file.read())
+        if stored["version"] > VERSION:
+            raise ValueError(f"it has format version {stored['version']}; upgrade bigdl_tb")
+        manifest = Manifest(**{f.name: stored[f.name] for f in fields(Manifest) if f.name in stored})
+        manifest.resumes = {summary_name(n): int(step) for n, step in manifest.resumes.items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"cannot read {file}: {error}") from None
+    return manifest
+
+
+def nudge(folder: Location, writer: str) -> None:
+    """Tell the live runs that another writes to their summaries. They watch for new names."""
+    place = folder / MANIFESTS
+    earlier = [entry.name for entry in place.entries() if nudger_of(entry.name) == writer]
+    place.store.put((place / nudge_name(writer, os.urandom(4).hex())).path, [b""])
+    for name in earlier:
+        place.store.delete((place / name).path)

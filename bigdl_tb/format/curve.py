@@ -1,0 +1,73 @@
+"""One tag's points, as columns."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.events import value_event
+from bigdl_tb.format.scalars import as_read, encode_columns, exact_value, need_notes
+
+_LEAST_FOR_COLUMNS = 32
+
+
+class Curve(NamedTuple):
+    """By ascending step. A value is a number as it is read back, or a serialized `Summary.Value`."""
+
+    steps: NDArray[np.int64]
+    times: NDArray[np.float64]
+    values: NDArray[Any]  # float64 if all are numbers
+
+    @classmethod
+    def of(cls, steps: Any, times: Any, values: Any) -> "Curve":
+        if not isinstance(values, np.ndarray):
+            plain = all(isinstance(value, float) for value in values)
+            values = np.array(values, np.float64) if plain else objects(values)
+        if values.dtype != object:
+            values = as_read(values)
+        curve = cls(np.asarray(steps, np.int64), np.asarray(times, np.float64), values)
+        return curve.select(curve.steps.argsort(kind="stable"))
+
+    @classmethod
+    def join(cls, curves: Iterable["Curve"]) -> "Curve":
+        return cls.of(*map(np.concatenate, zip(NO_POINTS, *curves, strict=True)))
+
+    def select(self, rows: Any) -> "Curve":
+        return Curve(self.steps[rows], self.times[rows], self.values[rows])
+
+    def numbers(self) -> "Curve":
+        """Without the points that are no scalars."""
+        if self.values.dtype != object:
+            return self
+        kept = self.select(np.array([isinstance(x, float) for x in self.values], bool))
+        return kept._replace(values=kept.values.astype(np.float64))
+
+    def rows(self) -> Iterable[tuple[int, float, Any]]:
+        return zip(self.steps.tolist(), self.times.tolist(), self.values.tolist(), strict=True)
+
+    def events(self, tag: str) -> bytes:
+        steps, times, values = self
+        many = len(steps) >= _LEAST_FOR_COLUMNS
+        if many and values.dtype != object and not need_notes(values).any():
+            return encode_columns([tag], np.zeros(len(steps), np.intp), values, steps, times)
+        return b"".join(
+            value_event(exact_value(tag, x) if isinstance(x, float) else x, step, time)
+            for step, time, x in self.rows()
+        )
+
+
+def objects(items: Sequence[Any]) -> NDArray[Any]:
+    """One item a row, whatever NumPy would make of the items."""
+    return np.fromiter(items, object, len(items))
+
+
+def same_rows(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
+    """Row by row. NaN equals NaN."""
+    if first.dtype == object or second.dtype == object:
+        first, second = first.astype(object), second.astype(object)
+    same = (first == second) | ((first != first) & (second != second))
+    return same.all(axis=1) if same.ndim > 1 else same
+
+
+NO_POINTS = Curve(np.empty(0, np.int64), np.empty(0), np.empty(0))

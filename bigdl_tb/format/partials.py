@@ -1,0 +1,95 @@
+"""A record's values: for each tag, the combiner's state at each step, as binary columns."""
+
+import operator
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.checks import check_tag
+from bigdl_tb.format.curve import objects
+from bigdl_tb.format.histogram import Histogram
+
+
+class Partials(NamedTuple):
+    """By ascending step. A row with a count of 0 only shows that its share has reached the step."""
+
+    tag: str
+    combiner: str
+    steps: NDArray[np.int64]
+    counts: NDArray[Any]  # of values
+    times: NDArray[np.float64]  # of the last value
+    states: NDArray[Any]  # rows of float64, or one `bytes` a row
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return int(self.steps[0]), int(self.steps[-1])
+
+    def select(self, rows: Any) -> "Partials":
+        return Partials(self.tag, self.combiner, *(column[rows] for column in self[2:]))
+
+
+def encode_partials(values: list[Partials]) -> tuple[list[dict[str, Any]], bytes]:
+    """What the header lists, and the columns."""
+    listed, chunks = [], []
+    for tag, combiner, steps, counts, times, states in values:
+        width = 0 if states.dtype == object else states.shape[1]
+        listed.append({"tag": tag, "combiner": combiner, "rows": len(steps), "width": width})
+        chunks += [_packed(steps, "<i8"), _packed(times, "<f8"), _packed(counts, "<u4")]
+        if width:
+            chunks.append(_packed(states, "<f8"))
+        else:
+            chunks += [_packed(list(map(len, states)), "<u4"), *states]
+    return listed, b"".join(chunks)
+
+
+def decode_partials(listed: list[dict[str, Any]], columns: bytes) -> list[Partials]:
+    at = 0
+
+    def take(count: int, dtype: str) -> NDArray[Any]:
+        nonlocal at
+        column = np.frombuffer(columns, dtype, count, at)
+        at += column.nbytes
+        return column
+
+    found = []
+    for each in listed:
+        rows, width, combiner = each["rows"], each["width"], each["combiner"]
+        if rows < 1 or width < 0 or not isinstance(combiner, str):
+            raise TypeError("a tag is listed in the wrong form")
+        steps, times, counts = take(rows, "<i8"), take(rows, "<f8"), take(rows, "<u4")
+        if rows > 1 and (steps[1:] < steps[:-1]).any():
+            raise ValueError("its steps are out of order")
+        if width:
+            states = take(rows * width, "<f8").reshape(rows, width)
+        else:
+            states = objects([take(size, "u1").tobytes() for size in take(rows, "<u4").tolist()])
+        found.append(Partials(check_tag(each["tag"]), combiner, steps, counts, times, states))
+    return found
+
+
+def from_version_1(listed: list[Any]) -> list[Partials]:
+    """There, each row was JSON."""
+    rows = defaultdict(list)
+    for tag, step, how, count, weight, partial, time in listed:
+        if count < 0 or (count and not weight > 0):
+            raise TypeError("a value has the wrong form")
+        if how == "histogram":
+            state: Any = Histogram.from_json(partial).encode() if count else b""
+        else:
+            state = [float(partial) if count else 0.0, *([float(weight)] if how == "mean" else [])]
+        whole = operator.index(step), operator.index(count)
+        rows[check_tag(tag), check_tag(how)].append((*whole, float(time), state))
+    found = []
+    for (tag, how), each in rows.items():
+        steps, counts, times, states = zip(*sorted(each, key=lambda row: row[0]), strict=True)
+        columns = np.array(steps, np.int64), np.array(counts, np.int64), np.array(times)
+        found.append(
+            Partials(tag, how, *columns, objects(states) if how == "histogram" else np.array(states))
+        )
+    return found
+
+
+def _packed(column: Any, dtype: str) -> bytes:
+    return np.asarray(column, dtype).tobytes()

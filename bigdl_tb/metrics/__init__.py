@@ -1,0 +1,1 @@
+"""Anything that merges can be logged. No I/O and no Spark."""

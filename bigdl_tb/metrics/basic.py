@@ -1,0 +1,192 @@
+"""The combiners behind a block's `add_*` methods."""
+
+import struct
+from abc import abstractmethod
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.curve import Curve
+from bigdl_tb.format.histogram import Histogram, exact_sum
+from bigdl_tb.metrics.combiner import Combiner, register
+
+Floats = NDArray[np.float64]
+Starts = NDArray[np.intp]
+
+_ONE_GROUP = np.zeros(1, np.intp)
+
+
+class Reduce(Combiner[Floats]):
+    """A state is a row of floats, so whole columns of them are grouped and merged at once."""
+
+    EMPTY: ClassVar[tuple[float, ...]]
+
+    @abstractmethod
+    def group(self, values: Floats, weights: Floats, starts: Starts) -> Floats:
+        """One state for each run of values. A value of weight 0 is ignored."""
+
+    def numbers(self, states: Floats) -> Floats:
+        return states[:, 0]
+
+    def accept(self, states: NDArray[Any]) -> Floats:
+        if states.shape[1:] != (len(self.EMPTY),):
+            raise ValueError("its states have the wrong width")
+        return states
+
+    def curves(self, tag: str, steps: Any, times: Any, states: Floats) -> dict[str, Curve]:
+        return {tag: Curve.of(steps, times, self.numbers(states))}
+
+    def create(self) -> Floats:
+        return np.array(self.EMPTY)
+
+    def add(self, state: Floats, values: Any) -> Floats:
+        values = np.asarray(values, np.float64).ravel()
+        new = self.group(values, np.ones(len(values)), _ONE_GROUP) if len(values) else []
+        return self.merge([state, *self.accept(np.array(new))]) if len(new) else state
+
+    def merge(self, states: Sequence[Floats]) -> Floats:
+        return self.merge_groups(np.array(states), _ONE_GROUP)[0]
+
+    def encode(self, state: Floats) -> bytes:
+        return state.astype("<f8").tobytes()
+
+    def decode(self, data: Any) -> Floats:
+        return np.frombuffer(data, "<f8")
+
+    def summarize(self, tag: str, state: Floats) -> dict[str, float]:
+        return {tag: float(self.numbers(state[None])[0])}
+
+
+@register
+class Mean(Reduce):
+    """The weighted sum, the weight, and a power of two by which both have been divided.
+
+    That is 0, and left out of a record, unless the weights could overflow or vanish.
+    """
+
+    name = "mean"
+    EMPTY = (0.0, 0.0, 0.0)
+    _USUAL_POWERS = 200
+
+    @np.errstate(all="ignore")
+    def group(self, values: Floats, weights: Floats, starts: Starts) -> Floats:
+        values = np.where(weights > 0, values, 0.0)
+        powers = np.frexp(np.maximum.reduceat(weights, starts))[1]
+        if unusual := bool(np.abs(powers).max() > self._USUAL_POWERS):
+            weights = np.ldexp(weights, -powers.repeat(np.diff(starts, append=len(weights))))
+        sums = [np.add.reduceat(each, starts) for each in (values * weights, weights)]
+        return np.column_stack([*sums, powers] if unusual else sums)
+
+    def accept(self, states: NDArray[Any]) -> Floats:
+        if states.shape[1:] != (2,):
+            return super().accept(states)
+        wide = np.zeros((len(states), 3))
+        wide[:, :2] = states
+        return wide
+
+    @np.errstate(all="ignore")
+    def merge_groups(self, states: Floats, starts: Starts) -> Floats:
+        sums, powers = states[:, :2], states[:, 2]
+        highest = np.maximum.reduceat(powers, starts)
+        if powers.any():
+            shifts = powers - highest.repeat(np.diff(starts, append=len(powers)))
+            sums = np.ldexp(sums, shifts.astype(np.intc)[:, None])
+        return np.column_stack([_sums(sums[:, 0], starts), _sums(sums[:, 1], starts), highest])
+
+    @np.errstate(all="ignore")
+    def numbers(self, states: Floats) -> Floats:
+        return states[:, 0] / states[:, 1]
+
+
+class _Unweighted(Reduce):
+    FOLD: ClassVar[np.ufunc]
+
+    @np.errstate(all="ignore")
+    def group(self, values: Floats, weights: Floats, starts: Starts) -> Floats:
+        return self.FOLD.reduceat(np.where(weights > 0, values, self.EMPTY[0]), starts)[:, None]
+
+    @np.errstate(all="ignore")
+    def merge_groups(self, states: Floats, starts: Starts) -> Floats:
+        return self.FOLD.reduceat(states, starts)
+
+
+@register
+class Sum(_Unweighted):
+    name, EMPTY, FOLD = "sum", (0.0,), np.add
+
+    def merge_groups(self, states: Floats, starts: Starts) -> Floats:
+        return _sums(states[:, 0], starts)[:, None]
+
+
+@register
+class Min(_Unweighted):
+    name, EMPTY, FOLD = "min", (np.inf,), np.minimum
+
+
+@register
+class Max(_Unweighted):
+    name, EMPTY, FOLD = "max", (-np.inf,), np.maximum
+
+
+@register
+class Buckets(Combiner[Histogram]):
+    name = "histogram"
+
+    def create(self) -> Histogram:
+        return Histogram.of(np.empty(0))
+
+    def add(self, state: Histogram, values: Any) -> Histogram:
+        return Histogram.merge([state, Histogram.of(values)])
+
+    def merge(self, states: Sequence[Histogram]) -> Histogram:
+        return Histogram.merge(states)
+
+    def encode(self, state: Histogram) -> bytes:
+        return state.encode()
+
+    def decode(self, data: bytes) -> Histogram:
+        return Histogram.decode(data)
+
+    def summarize(self, tag: str, state: Histogram) -> dict[str, bytes]:
+        return {tag: state.to_value(tag)}
+
+    def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        a, b = self.decode(first[0]), self.decode(second[0])
+        return np.array_equal(a.buckets, b.buckets) and np.array_equal(a.counts, b.counts)
+
+
+@register
+class Latest(Combiner[bytes]):
+    """For text, images and hparams. A state is a wall time that sorts as bytes, and the value."""
+
+    name = "latest"
+    marks_progress = False  # a resumed job may well log its settings at step 0 again
+    _TIME = struct.Struct(">d")
+
+    def create(self) -> bytes:
+        return b""
+
+    def add(self, state: bytes, values: tuple[float, bytes]) -> bytes:
+        return self._TIME.pack(values[0]) + values[1]
+
+    def merge(self, states: Sequence[bytes]) -> bytes:
+        return max(states)
+
+    def encode(self, state: bytes) -> bytes:
+        return state
+
+    def decode(self, data: bytes) -> bytes:
+        return data
+
+    def summarize(self, tag: str, state: bytes) -> dict[str, bytes]:
+        return {tag: state[self._TIME.size :]}
+
+
+def _sums(column: Floats, starts: Starts) -> Floats:
+    if len(starts) == len(column):
+        return column
+    numbers = column.tolist()
+    return np.array([exact_sum(numbers[a:b]) for a, b in pairwise([*starts.tolist(), None])])

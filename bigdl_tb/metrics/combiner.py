@@ -1,0 +1,104 @@
+"""The one interface behind every point that workers log together, and the names of its members."""
+
+import json
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.curve import Curve, objects
+
+S = TypeVar("S")
+C = TypeVar("C", bound="type[Combiner[Any]]")
+
+_registered: dict[str, type["Combiner[Any]"]] = {}
+
+
+class Combiner(ABC, Generic[S]):
+    """A worker folds values into a state, and the driver merges states and turns them into points.
+
+    A member defines the abstract methods. The core calls those on columns of states, one state a
+    row, which a member may replace with faster ones. There a state is its encoded bytes.
+    """
+
+    name: ClassVar[str]
+    marks_progress: ClassVar[bool] = True  # whether logging a step again means a new start
+
+    @abstractmethod
+    def create(self) -> S:
+        """The state of no values."""
+
+    @abstractmethod
+    def add(self, state: S, values: Any) -> S: ...
+
+    @abstractmethod
+    def merge(self, states: Sequence[S]) -> S: ...
+
+    @abstractmethod
+    def encode(self, state: S) -> bytes: ...
+
+    @abstractmethod
+    def decode(self, data: bytes) -> S: ...
+
+    @abstractmethod
+    def summarize(self, tag: str, state: S) -> Mapping[str, float | bytes]:
+        """By tag: a number, or a serialized `Summary.Value`."""
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments, as JSON, from which the driver makes an equal combiner."""
+        return {}
+
+    @cached_property
+    def key(self) -> str:
+        """How a record names this combiner."""
+        settings = self.settings()
+        return f"{self.name} {json.dumps(settings, sort_keys=True)}" if settings else self.name
+
+    def accept(self, states: NDArray[Any]) -> NDArray[Any]:
+        """A record's column, as the other methods take it. Raises ValueError."""
+        if states.dtype != object:
+            raise ValueError("its states are not bytes")
+        return states
+
+    def merge_groups(self, states: NDArray[Any], starts: NDArray[np.intp]) -> NDArray[Any]:
+        """One state for each run of rows. The order in which they arrived makes no difference."""
+        groups = (sorted(states[a:b]) for a, b in pairwise([*starts.tolist(), len(states)]))
+        return objects([self.encode(self.merge(list(map(self.decode, each)))) for each in groups])
+
+    def curves(
+        self, tag: str, steps: NDArray[np.int64], times: NDArray[np.float64], states: NDArray[Any]
+    ) -> dict[str, Curve]:
+        rows = defaultdict(list)
+        for step, time, state in zip(steps, times, states, strict=True):
+            for name, value in self.summarize(tag, self.decode(state)).items():
+                rows[name].append((step, time, value))
+        return {name: Curve.of(*zip(*each, strict=True)) for name, each in rows.items()}
+
+    def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        """Whether two columns of one state each may stand for the same values."""
+        a, b = (self.summarize("tag", self.decode(each[0])) for each in (first, second))
+        numbers = [(x, b.get(tag)) for tag, x in a.items() if isinstance(x, float)]
+        return all(y is not None and np.isclose(x, y, 1e-6, 0, True) for x, y in numbers)
+
+
+def register(kind: C) -> C:
+    _registered[kind.name] = kind
+    find.cache_clear()
+    return kind
+
+
+@lru_cache(maxsize=1024)
+def find(key: str) -> Combiner[Any]:
+    """Raises ValueError. A record can only choose among the classes that are registered here."""
+    name, _, settings = key.partition(" ")
+    if name not in _registered:
+        raise ValueError(f"this process does not know the combiner {name!r:.80}")
+    try:
+        return _registered[name](**json.loads(settings or "{}"))
+    except (TypeError, RecursionError) as error:
+        raise ValueError(f"the combiner {name!r} has settings that it cannot take") from error

@@ -1,0 +1,204 @@
+"""A run's life on the driver: start, flush and close."""
+
+import contextlib
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+from bigdl_tb.errors import WriteError
+from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.driver.poller import Poller
+from bigdl_tb.run.driver.presence import Presence
+from bigdl_tb.run.driver.stage_metrics import StageMetrics
+from bigdl_tb.run.layout import STAGES
+from bigdl_tb.run.reduce.attempts import Key
+from bigdl_tb.run.reduce.series import Settled
+from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.worker.process import release_worker
+from bigdl_tb.storage.deadline import persist
+from bigdl_tb.writer import lifetime
+from bigdl_tb.writer.engine import Engine
+from bigdl_tb.writer.patience import Patience
+
+# Under `take` or `limit`, a block may end just after the action has returned.
+_STRAGGLER_SECONDS = 2.0
+
+
+class Driver:
+    def __init__(self, spec: RunSpec, resume_step: int | None, spark_metrics: bool) -> None:
+        self._spec = spec
+        self.closed = self.forked = False
+        self._close_lock = threading.RLock()
+        self._closing = self._in_outage = False
+        self._deferred: Exception | None = None  # met on the poller's thread, for the caller's
+        self._patience = Patience(spec.timeout_millis)
+        # Each is given the seconds that it may wait, and can still log.
+        self.before_close: list[Callable[[float], None]] = []
+        lifetime.watch(self)
+        self.outlets = Outlets(spec, self._patience, resume_step, self._warn)
+        self._presence = Presence(spec, self._on_removal)
+        self._poller = Poller(spec, self.outlets, self._presence, self._patience, self._warn)
+        try:
+            if not self._poller.catch_up(self._seconds(), once=True):
+                error = self._read_error()
+                if not (spec.raises and self._poller.catch_up(self._patience.seconds())):
+                    self._fail(error)
+        except BaseException:
+            self._stop()
+            raise
+        if spark_metrics:
+            engine = Engine(spec.folder / STAGES, self._patience, spec.flush_millis)
+            self.before_close.append(StageMetrics(engine, self._warn).close)
+
+    @property
+    def spec(self) -> RunSpec:
+        spec, manifest = self._spec, self._presence.stored_at
+        if (spec.manifest, spec.closed) != (manifest, self.closed):
+            spec = self._spec = replace(spec, manifest=manifest, closed=self.closed)
+        return spec
+
+    @property
+    def is_live(self) -> bool:
+        """In this process."""
+        return not self.closed and not self.forked
+
+    def _after_fork(self) -> None:
+        self.forked = True
+
+    def flush(self, *, settle: bool = True) -> None:
+        if self.closed:
+            return
+        if not self._poller.catch_up(self._seconds(), settle=settle):
+            self._fail(self._read_error())
+        elif self.flush_summaries():
+            self._in_outage = False
+        self._raise_deferred()
+
+    def flush_summaries(self) -> bool:
+        engines = [] if self.closed else self.outlets.engines
+        try:
+            for engine in engines:
+                engine.hurry()
+            for engine in engines:
+                engine.flush(self._seconds())
+        except WriteError as error:
+            self._fail(error)
+            return False
+        return True
+
+    def preview(self, key: Callable[[Key], bool]) -> list[Settled]:
+        """The points of the chosen series that closing now would add or change."""
+        with self._poller.lock:
+            return [] if self.closed else self._poller.reducer.preview(key)
+
+    def close(self) -> None:
+        if self.forked:
+            return
+        with self._close_lock:
+            if self._closing or self.closed:
+                return
+            self._closing = True
+            try:
+                failures = self._finish()
+            finally:
+                self._stop()
+            for failure in failures:
+                if not isinstance(failure, OSError):
+                    raise failure
+            if failures:
+                text = f"the summaries in {self._spec.folder} are incomplete: {failures[0]}"
+                self._spec.fail(WriteError(text))
+            self._raise_deferred()
+
+    def _finish(self) -> list[Exception]:
+        """Each part is tried, whatever the earlier ones have raised. Returns that."""
+
+        def attempt(action: Callable[[float], object]) -> list[Exception]:
+            try:
+                action(self._patience.seconds(last_chance=True))
+            except Exception as error:
+                return [error]
+            return []
+
+        of_hooks = [error for hook in self.before_close for error in attempt(hook)]
+        self.closed, poller, failures = True, self._poller, []
+        if own := release_worker(self._spec.id):
+            seconds = own.patience.seconds(last_chance=True)
+            failures += attempt(lambda most: own.close(min(most, seconds)))
+        failures += attempt(self._read_to_the_end)
+        poller.stop()
+        poller.settle_what_was_read()
+        for engine in self.outlets.engines:
+            engine.hurry(close=True)
+        for engine in self.outlets.engines:
+            failures += attempt(engine.close)
+        if not failures:
+            with contextlib.suppress(OSError):  # no point rests on it
+                poller.logs.tidy()
+            failures += attempt(lambda seconds: persist(self._store_as_closed, seconds))
+        attempts = poller.reducer.attempts
+        if attempts.lost_records or poller.logs.missed_some or poller.damaged:
+            text = "some of what the workers logged was dropped or could not be read"
+            failures.append(OSError(text))
+        if unfinished := attempts.unfinished():
+            slots = ", ".join(repr(block.slot[1]) for block in unfinished[:5])
+            self._warn(f"the run was closed before the blocks of these slots had ended: {slots}")
+        return of_hooks + failures
+
+    def _read_to_the_end(self, seconds: float) -> None:
+        poller, until = self._poller, time.monotonic() + _STRAGGLER_SECONDS
+        settle = False
+        while poller.catch_up(seconds, closing=True, settle=settle):
+            if settle:
+                return
+            with poller.lock:
+                settle = time.monotonic() > until or not poller.reducer.attempts.unfinished()
+            time.sleep(0 if settle else 0.2)
+        raise self._read_error()
+
+    def _store_as_closed(self) -> None:
+        self._presence.store(self.outlets.resumes(), closed=True)
+
+    def _stop(self) -> None:
+        self.closed = True
+        self._poller.stop()
+        for engine in self.outlets.engines:
+            engine.abandon()
+
+    def _seconds(self) -> float:
+        return self._patience.timeout_seconds if self._spec.raises else self._patience.seconds()
+
+    def _read_error(self) -> WriteError:
+        cause = self._poller.error
+        if cause and not isinstance(cause, OSError):
+            raise cause
+        error = WriteError(f"cannot use {self._spec.folder}: {cause or 'storage gave no answer'}")
+        error.__cause__ = cause
+        return error
+
+    def _fail(self, error: WriteError) -> None:
+        if self._spec.raises or not self._in_outage:
+            self._in_outage = True
+            self._spec.fail(error)
+
+    def _on_removal(self) -> None:
+        text = f"{self._spec.folder} was removed while the run was live, with what it had logged"
+        if self._spec.raises:
+            self._deferred = self._deferred or WriteError(text)
+        else:
+            self._warn(text)
+
+    def _warn(self, warning: str | Warning) -> None:
+        try:
+            warnings.warn(
+                RuntimeWarning(warning) if isinstance(warning, str) else warning, stacklevel=1
+            )
+        except Warning as raised:  # under `-W error`
+            self._deferred = self._deferred or raised
+
+    def _raise_deferred(self) -> None:
+        raised, self._deferred = self._deferred, None
+        if raised:
+            raise raised

@@ -1,0 +1,234 @@
+"""The driver's thread: it follows the workers' logs, and writes the points that have settled."""
+
+import contextlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from bigdl_tb.checkpoint import measures
+from bigdl_tb.format.records import Record
+from bigdl_tb.reader.cursor import damage_warning
+from bigdl_tb.run.driver.corrector import Corrector
+from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.driver.presence import Presence
+from bigdl_tb.run.logs.budget import Budget
+from bigdl_tb.run.logs.executor_logs import QUIET_SECONDS, ExecutorLogs
+from bigdl_tb.run.reduce.reducer import Reducer
+from bigdl_tb.run.reduce.series import Settled
+from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.worker.identity import worker_folder_name
+from bigdl_tb.storage.location import Location
+from bigdl_tb.writer.health import ExecutorHealth
+from bigdl_tb.writer.patience import Patience
+
+_POLL_SECONDS = 1.0
+_RETRY_SECONDS = 0.25
+_CALLS_TO_FREEZE = 2  # a poll may begin this many calls on storage that answers none
+
+
+class Poller:
+    """All of the driver's reading happens here, so that no caller waits on storage unbounded."""
+
+    def __init__(
+        self,
+        spec: RunSpec,
+        outlets: Outlets,
+        presence: Presence,
+        patience: Patience,
+        warn: Callable[[str | Warning], None],
+    ) -> None:
+        self.reducer = Reducer(warn)
+        self.lock = threading.Lock()  # over the reducer, and the writing of its points
+        self.error: Exception | None = None
+        self.damaged = False
+        self._spec, self._outlets, self._presence = spec, outlets, presence
+        self._patience, self._warn = patience, warn
+        self._changed = threading.Condition()
+        self._asked = self._answered = self._failed = self._settle_up_to = 0
+        self._closing = self._stopped = False
+        self._budget = Budget(spec.folder.store, spec.calls_per_second)
+        self._calls_begun = self._answers = 0
+        self._health = ExecutorHealth()
+        self._own_folder = worker_folder_name(spec)
+        self._monitored: Counter[str] = Counter()  # records, by worker
+        self._read: Counter[str] = Counter()  # the same, until the logs are read anew
+        self.logs = self._open_logs(warn)
+        self._corrector = Corrector(
+            *(spec, outlets, presence, self.lock),
+            read_records=self._read_again,
+            on_read=self._on_answer,
+            warn=warn,
+        )
+        self._thread = threading.Thread(target=self._run, name="bigdl_tb.Run", daemon=True)
+        self._thread.start()
+
+    def catch_up(
+        self, seconds: float, *, settle: bool = False, closing: bool = False, once: bool = False
+    ) -> bool:
+        """Wait for a complete poll that starts after this call. `once` gives up at a failure."""
+        with self._changed:
+            asked = self._asked = self._asked + 1
+            self._closing |= closing
+            if settle:
+                self._settle_up_to = asked
+            self._changed.notify_all()
+
+            def done() -> bool:
+                return self._answered >= asked or (once and self._failed >= asked) or self._stopped
+
+            # The deadline is for storage that does not answer, not for a long backlog.
+            calls, answers = self._calls_begun, self._answers
+            while not self._changed.wait_for(done, seconds) and seconds and not self.error:
+                at_work = self._answers > answers or self.lock.locked()
+                if not at_work and self._calls_begun - calls <= _CALLS_TO_FREEZE:
+                    break
+                calls, answers = self._calls_begun, self._answers
+            if not done():
+                self._patience.ran_out(self)
+            return self._answered >= asked
+
+    def stop(self) -> None:
+        with self._changed:
+            self._stopped = True
+            self._changed.notify_all()
+        if self._answered >= self._asked:
+            self._thread.join(self._patience.seconds())
+        self._health.end()
+
+    def settle_what_was_read(self) -> None:
+        with self.lock:
+            self._write(self.reducer.settle())
+
+    def _run(self) -> None:
+        while not self._stopped:
+            with self._changed:
+                asked, settle = self._asked, self._settle_up_to > self._answered
+                closing = self._closing
+            started = time.monotonic()
+            try:
+                self._poll(asked > self._answered, settle, closing)
+            except Exception as error:
+                self.error = error
+            else:
+                self.error = None
+                self._patience.recovered(self)
+            with self._changed:
+                if self.error:
+                    self._failed = asked
+                else:
+                    self._answered = asked
+                self._changed.notify_all()
+                waiting = self._asked > self._answered and self._patience.seconds()
+                pause = _RETRY_SECONDS if waiting else started + _POLL_SECONDS - time.monotonic()
+                self._changed.wait_for(lambda n=asked: self._asked > n or self._stopped, pause)  # type: ignore[misc]
+
+    def _poll(self, asked: bool, settle: bool, closing: bool) -> None:
+        self._presence.begin()
+        self._learn()
+        self._presence.renew(self._outlets.resumes(), look=asked)
+        with self._or_read_anew():
+            # Evidence counts only once every file has been read after it was seen.
+            marks = self.reducer.ready()
+        for record in self._new_records(closing):
+            with self._or_read_anew():
+                self.reducer.add(record)
+                if self.reducer.is_over_limit or not self._answers % 16:
+                    self._write(self.reducer.shed())
+        for name in self.reducer.summaries.keys() - self._outlets.keys():
+            self._outlets[name]
+        self._learn()
+        with self._or_read_anew():
+            if self._stopped:
+                return
+            self._write(self.reducer.settle(None if settle else marks))
+        self._corrector.run(self.reducer, now=asked, last=closing and settle)
+
+    def _learn(self) -> None:
+        for outlet in self._outlets.all():
+            if not outlet.resumer.has_learned:
+                outlet.learn(self._on_answer)
+                self._on_answer()
+
+    def _new_records(self, everything: bool) -> Iterator[Record]:
+        try:
+            for worker, record in self.logs.poll(everything=everything):
+                if self._stopped:
+                    return
+                self._on_answer()
+                if record.run == self._spec.id:
+                    self._monitor(worker, record)
+                    yield record
+        except OSError:
+            raise  # the logs know where they stopped
+        except Exception:
+            with self._or_read_anew():
+                raise
+
+    @contextlib.contextmanager
+    def _or_read_anew(self) -> Iterator[None]:
+        """After a fault, such as a MemoryError, nobody knows which records have been taken in."""
+        with self.lock:
+            try:
+                yield
+            except Exception:
+                self.reducer, self.logs = self.reducer.restarted(), self._open_logs(self._warn)
+                self._read.clear()
+                raise
+
+    def _read_again(self) -> Iterator[Record]:
+        logs = self._open_logs(None)
+        for _, record in logs.poll(everything=True):
+            self._on_answer()
+            if self._stopped:
+                raise OSError("the run has been closed")
+            if record.run == self._spec.id:
+                yield record
+        if logs.missed_some and not self.logs.missed_some:
+            raise OSError("some of the executors' logs could not be read again")
+
+    def _open_logs(self, warn: Callable[[str], None] | None) -> ExecutorLogs:
+        return ExecutorLogs(
+            self._spec.executors,
+            warn or (lambda _: None),
+            since=self._spec.started,
+            patience_seconds=self._patience.timeout_seconds / 2,
+            quiet_seconds=max(QUIET_SECONDS, 4 * (self._spec.flush_millis or 0) / 1000),
+            pace=self._pace,
+            on_damage=self._on_damage if warn else lambda *_: None,
+        )
+
+    def _monitor(self, worker: str, record: Record) -> None:
+        self._read[worker] += 1
+        if self._read[worker] <= self._monitored[worker]:
+            return
+        self._monitored[worker] += 1
+        if worker != self._own_folder:  # this process counts its own
+            self._health.add(worker, record.health)
+        for fields in record.measures:
+            with contextlib.suppress(TypeError, ValueError):  # of another release
+                measures.publish(measures.Measure(*fields))
+
+    def _write(self, found: list[Settled]) -> None:
+        engines = set()
+        # The lowest first, so that one resume serves all tags.
+        for settled in sorted(found, key=lambda each: each.rows.steps[0]):
+            outlet = self._outlets[settled.series.key[0]]
+            outlet.put_settled(settled)
+            engines.add(outlet.engine)
+        if self._spec.folder.store.grows:
+            for engine in engines:
+                engine.hurry()
+
+    def _on_answer(self) -> None:
+        self._answers += 1
+
+    def _pace(self) -> None:
+        self._calls_begun += 1
+        if (pause := self._budget.pause()) > 0:
+            with self._changed:
+                self._changed.wait_for(lambda: self._stopped, pause)
+
+    def _on_damage(self, file: Location, start: int, end: int) -> None:
+        self.damaged = True
+        self._warn(damage_warning(file, start, end))

@@ -1,0 +1,72 @@
+"""A live run's manifest, and what the folder `runs/` tells it of other writers."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from bigdl_tb.run.layout import MANIFESTS, manifest_of, nudger_of
+from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, load_manifest, next_number, nudge
+from bigdl_tb.run.spec import RunSpec
+
+_REMOTE_LOOK_SECONDS = 5.0
+
+
+class Presence:
+    def __init__(self, spec: RunSpec, on_removal: Callable[[], None]) -> None:
+        self.stored_at: str | None = None  # the manifest's path
+        self.rivals: set[str] = set()  # the ids of other runs that have been live beside this one
+        self.disturbances = 0  # how often another writer has shown itself
+        self.since = 0.0  # when the latest run after this one started
+        self._spec = spec
+        self._on_removal = on_removal
+        self._manifest: Manifest | None = None
+        self._names: set[str] = set()
+        self._looked = 0.0
+
+    def begin(self) -> None:
+        folder = self._spec.folder
+        if self._manifest is None:
+            folder.require_folder()
+            entries = (folder / MANIFESTS).tidied()
+            self._manifest = Manifest(self._spec.id, next_number(entries), self._spec.started)
+            self._names = {entry.name for entry in entries}
+
+    def renew(self, resumes: dict[str, int], *, look: bool) -> None:
+        """`look` does not leave the listing of remote storage to a later call."""
+        manifest, folder = self._manifest, self._spec.folder
+        assert manifest
+        if not self.stored_at:
+            self.store(resumes)
+            self.stored_at, self._looked = manifest.file(folder).path, time.monotonic()
+            return
+        if look or not folder.root or time.monotonic() - self._looked > _REMOTE_LOOK_SECONDS:
+            self._look(manifest, resumes)
+        if time.time() - manifest.seen > HEARTBEAT_SECONDS or manifest.resumes != resumes:
+            with contextlib.suppress(OSError):  # the next heartbeat stores it
+                self.store(resumes)
+
+    def store(self, resumes: dict[str, int], *, closed: bool = False) -> None:
+        assert self._manifest
+        self._manifest.resumes, self._manifest.closed = resumes, closed
+        self._manifest.store(self._spec.folder)
+
+    def _look(self, manifest: Manifest, resumes: dict[str, int]) -> None:
+        place, own = self._spec.folder / MANIFESTS, manifest.file(self._spec.folder)
+        names = {entry.name for entry in place.entries()}
+        if own.name not in names and not own.exists():  # a listing can cross a heartbeat
+            self.store(resumes)
+            self._on_removal()
+        for name in names - self._names:
+            other = manifest_of(name)
+            writer = other[1] if other else nudger_of(name)
+            if writer is None or writer == manifest.id:
+                continue
+            if other:
+                with contextlib.suppress(ValueError):  # of a later release
+                    self.since = max(self.since, load_manifest(place / name).started)
+                nudge(self._spec.folder, manifest.id)
+            if writer != "aggregate":
+                self.rivals.add(writer)
+            self.disturbances += 1
+        self._names |= names
+        self._looked = time.monotonic()

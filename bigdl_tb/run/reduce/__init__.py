@@ -1,0 +1,1 @@
+"""From records to points. Pure: no I/O, no threads and no clock."""

@@ -1,0 +1,188 @@
+"""Records in, points out. Each call costs what has changed, however many tags there are."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
+from bigdl_tb.format.partials import Partials
+from bigdl_tb.format.records import Record
+from bigdl_tb.metrics import basic as basic  # registers the combiners
+from bigdl_tb.metrics.combiner import Combiner, find
+from bigdl_tb.run.layout import summary_name
+from bigdl_tb.run.reduce.attempts import Attempts, Key, Span
+from bigdl_tb.run.reduce.rows import Pile
+from bigdl_tb.run.reduce.series import Series, Settled
+
+MAX_PENDING = 200 << 20  # bytes
+MAX_REMEMBERED = 32 << 20
+_RECORD_BYTES = 600  # what the table of attempts holds for a block
+
+Warned = set[tuple[Key, str]]  # with the kind of warning
+
+
+class _Sizes(dict[Series, int]):
+    """Of the series that have any."""
+
+    total = 0
+
+    def note(self, series: Series, size: int) -> None:
+        self.total += size - self.get(series, 0)
+        if size:
+            self[series] = size
+        else:
+            self.pop(series, None)
+
+
+class Reducer:
+    def __init__(
+        self,
+        warn: Callable[[str], None],
+        steps: Span = (MIN_STEP, MAX_STEP),
+        warned: Warned | None = None,
+    ) -> None:
+        self.series: dict[Key, Series] = {}
+        self.attempts = Attempts()
+        self.steps = steps  # values outside are ignored
+        self.warned: Warned = set() if warned is None else warned
+        self.doubted: dict[Series, None] = {}  # whose written points may be wrong
+        self._warn = warn
+        self._warned_of_limit = False
+        self._pending, self._remembered = _Sizes(), _Sizes()
+        self._ready: dict[Series, int | None] = {}  # as last worked out
+        self._moved: set[str] = set()  # summaries whose `parts` have come further since
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self._pending.total > MAX_PENDING
+
+    def restarted(self) -> "Reducer":
+        """One that can be given all records again, and writes no step a second time."""
+        reducer = Reducer(self._warn, self.steps, self.warned)
+        reducer.series = {key: series.restarted() for key, series in self.series.items()}
+        return reducer
+
+    def add(self, record: Record) -> None:
+        block, doubts = self.attempts.add(record)
+        if block.parts:
+            self._moved.add(record.summary)
+        for values in record.values:
+            key = record.summary, values.tag
+            try:
+                series = self.series.get(key) or self._new_series(key, values.combiner)
+                values = accepted(values, series.combiner)
+            except ValueError as error:
+                self._warn_once(key, values.span[0], "unusable", f"{error}; these are left out")
+                continue
+            if self.steps != (MIN_STEP, MAX_STEP):
+                inside = (values.steps >= self.steps[0]) & (values.steps <= self.steps[1])
+                values = values.select(inside)
+            if len(values.steps):
+                series.add(values, block, _RECORD_BYTES // len(record.values))
+                self._note(series)
+        for key, steps, likely in doubts:
+            if doubted := self.series.get(key):
+                doubted.reconsider(steps, also_forgotten=likely)
+                self._note(doubted)
+
+    def write_again(self, series: Series, steps: Span) -> None:
+        """Have these steps among the corrections, whether or not they have changed."""
+        series = self.series[series.key]
+        series.reconsider(steps, also_forgotten=True, force=True)
+        self._note(series)
+
+    def ready(self) -> dict[Series, int]:
+        """For each series, the last step that may settle, on the evidence so far."""
+        for series in self._pending:
+            if series not in self._ready or series.key[0] in self._moved:
+                self._ready[series] = series.last_ready(self.attempts.progress(series.key[0]))
+        self._moved.clear()
+        return {series: step for series, step in self._ready.items() if step is not None}
+
+    def settle(self, marks: dict[Series, int] | None = None) -> list[Settled]:
+        """Settle what `ready` gave before the last complete reading; with None, everything."""
+        if marks is None:
+            marks = dict.fromkeys(self._pending, MAX_STEP)
+        elif marks:
+            marks = {s: min(marks[s], now) for s, now in self.ready().items() if s in marks}
+        return list(self._settle(marks, force=False))
+
+    def drain(self) -> list[Settled]:
+        """Every pending step, also those with no point."""
+        return [each for series in self._pending for each in series.preview(warn=True)]
+
+    def shed(self) -> list[Settled]:
+        """Past the limit, settle the older half early. What that gets wrong is corrected later."""
+        steps = self._pending_steps() if self.is_over_limit else {}
+        if steps and not self._warned_of_limit:
+            self._warned_of_limit = True
+            self._warn(
+                f"{sum(map(len, steps.values())):,} points are waiting for their steps to settle, "
+                "which is over the driver's limit. The older ones are written early, and "
+                "corrected from the executors' logs, which is slow. To avoid this, pass parts= "
+                "to run.task(), or call run.flush() between jobs"
+            )
+        return list(self._settle({s: _middle(each) for s, each in steps.items()}, force=True))
+
+    def narrow(self) -> None:
+        """Drop the later half of the pending steps, and ignore them from now on."""
+        steps = np.unique(np.concatenate(list(self._pending_steps().values())))
+        self.steps = self.steps[0], _middle(steps)
+        for series in list(self._pending):
+            series.pending = Pile(series.pending.rows().between(*self.steps))
+            self._note(series)
+
+    def corrections(self) -> list[Settled]:
+        found = [each for series in self.doubted for each in series.corrections()]
+        self.doubted = {series: None for series in self.doubted if series.is_doubted}
+        return found
+
+    def corrected(self, summary: str) -> None:
+        for series in [each for each in self.doubted if each.key[0] == summary]:
+            series.corrected()
+            del self.doubted[series]
+
+    def _pending_steps(self) -> dict[Series, Any]:
+        return {series: np.unique(series.pending.rows().steps) for series in self._pending}
+
+    def _settle(self, marks: dict[Series, int], *, force: bool) -> Iterator[Settled]:
+        for series, last in marks.items():
+            if settled := series.settle(last, force=force):
+                self._note(series)
+                yield settled
+        # Also when nothing has settled, since late values make written steps grow.
+        if (total := self._remembered.total) > MAX_REMEMBERED:
+            for series, size in list(self._remembered.items()):
+                series.forget(size * MAX_REMEMBERED * 3 // 4 // total)
+                self._note(series)
+
+    def _note(self, series: Series) -> None:
+        self._pending.note(series, series.pending.size)
+        self._remembered.note(series, series.remembered_size)
+        self._ready.pop(series, None)
+        if series.is_doubted:
+            self.doubted[series] = None
+
+    def _new_series(self, key: Key, combiner: str) -> Series:
+        if summary_name(key[0]) != key[0]:
+            raise ValueError("no summary has such a name")
+        series = self.series[key] = Series(key, find(combiner), self._warn_once)
+        return series
+
+    def _warn_once(self, key: Key, step: int, kind: str, text: str) -> None:
+        if (key, kind) not in self.warned:
+            self.warned.add((key, kind))
+            self._warn(f"{key[0]} tag {key[1]!r} at step {step}: {text}")
+
+
+def accepted(values: Partials, combiner: Combiner[Any]) -> Partials:
+    """Raises ValueError unless they are this combiner's."""
+    if values.combiner != combiner.key:
+        raise ValueError(f"workers reduce it by {combiner.key!r}, and some by {values.combiner!r}")
+    states = combiner.accept(values.states)
+    return values if states is values.states else values._replace(states=states)
+
+
+def _middle(steps: Any) -> int:
+    return int(steps[(len(steps) - 1) // 2])

@@ -1,0 +1,88 @@
+"""One tag's partial states from many blocks, as columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.curve import objects
+from bigdl_tb.format.partials import Partials
+from bigdl_tb.run.reduce.attempts import Block
+
+_ROW_BYTES = 72
+_LOOSE_PARTIALS = 64  # each costs as much as ten rows until it is joined
+
+
+class Rows(NamedTuple):
+    steps: NDArray[np.int64]
+    counts: NDArray[Any]
+    times: NDArray[np.float64]
+    states: NDArray[Any]
+    blocks: NDArray[Any]  # so a block is freed with its last row
+    block_ids: NDArray[np.int64]
+    sizes: NDArray[np.int64]  # bytes of memory
+
+    def select(self, rows: Any) -> "Rows":
+        return Rows(*(column[rows] for column in self))
+
+    def between(self, first: int, last: int) -> "Rows":
+        start, end = self.steps.searchsorted(first), self.steps.searchsorted(last, "right")
+        return self.select(slice(start, end))
+
+    def distinct_blocks(self) -> tuple[list[Block], NDArray[np.intp]]:
+        """The blocks, and each row's index into them."""
+        _, first, index = np.unique(self.block_ids, return_index=True, return_inverse=True)
+        return self.blocks[first].tolist(), index
+
+
+class Pile:
+    """Rows as they arrive. They are joined and sorted only when they are asked for."""
+
+    __slots__ = ("_joined", "_loose", "_sorted", "size")
+
+    def __init__(self, rows: Rows | None = None) -> None:
+        """Takes a copy, since a slice would keep all that it was cut from."""
+        self._joined = [Rows(*map(np.copy, rows))] if rows and len(rows.steps) else []
+        self._loose: list[tuple[Partials, Block, int]] = []
+        self._sorted = True
+        self.size = int(rows.sizes.sum()) if rows else 0
+
+    def add(self, values: Partials, block: Block, overhead: int) -> None:
+        self._loose.append((values, block, overhead))
+        self.size += overhead + len(values.steps) * _ROW_BYTES
+        if values.states.dtype == object:
+            self.size += sum(map(len, values.states))
+        self._sorted = False
+        if len(self._loose) >= _LOOSE_PARTIALS:
+            self._join_loose()
+
+    def rows(self) -> Rows:
+        """By ascending step. There must be some."""
+        if not self._sorted:
+            self._join_loose()
+            rows = Rows(*map(np.concatenate, zip(*self._joined, strict=True)))
+            self._joined, self._sorted = [rows.select(rows.steps.argsort(kind="stable"))], True
+        return self._joined[0]
+
+    def _join_loose(self) -> None:
+        if not self._loose:
+            return
+        values, blocks, overheads = zip(*self._loose, strict=True)
+        steps, counts, times, states = map(np.concatenate, list(zip(*values, strict=True))[2:])
+        lengths = np.array([len(each.steps) for each in values])
+        sizes = np.full(len(steps), _ROW_BYTES)
+        sizes[lengths.cumsum() - 1] += overheads
+        if states.dtype == object:
+            sizes += list(map(len, states))
+        owners = objects(blocks).repeat(lengths), np.repeat([b.id for b in blocks], lengths)
+        self._joined.append(Rows(steps, counts, times, states, *owners, sizes))
+        self._loose = []
+
+
+def run_starts(*columns: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each run of equal rows begins."""
+    begins = np.zeros(len(columns[0]), bool)
+    begins[:1] = True
+    for column in columns:
+        begins[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(begins)

@@ -1,0 +1,224 @@
+"""The steps of one summary and tag, from pending to written to forgotten."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
+from bigdl_tb.format.curve import Curve, same_rows
+from bigdl_tb.format.partials import Partials
+from bigdl_tb.metrics.combiner import Combiner
+from bigdl_tb.run.reduce.attempts import Block, Key, Progress, Slot, Span, joined, overlap
+from bigdl_tb.run.reduce.choice import Warn, choose
+from bigdl_tb.run.reduce.rows import Pile, Rows, run_starts
+from bigdl_tb.run.reduce.watermark import last_ready
+
+_BATCH_BYTES = 2000  # Python's own, for a batch's arrays
+
+
+class Merged(NamedTuple):
+    """The steps that have a point."""
+
+    steps: NDArray[np.int64]
+    times: NDArray[np.float64]
+    states: NDArray[Any]
+    slots: NDArray[np.intp]
+
+    def select(self, rows: Any) -> "Merged":
+        return Merged(*(column[rows] for column in self))
+
+
+class Settled(NamedTuple):
+    """What a summary should hold at some steps. A step that is in no curve has no point."""
+
+    series: "Series"
+    rows: Rows  # all that was logged at these steps
+    merged: Merged
+    curves: dict[str, Curve]
+
+
+@dataclass(slots=True)
+class _Batch:
+    """Steps that were written together: those after the batch before, up to `last`."""
+
+    last: int
+    pile: Pile
+    written: Merged
+    forced: Span | None = None  # to be written again in any case
+
+    @property
+    def size(self) -> int:
+        return self.pile.size + _BATCH_BYTES
+
+
+class Series:
+    """Written steps are remembered for a while, since most late values change nothing."""
+
+    def __init__(self, key: Key, combiner: Combiner[Any], warn: Callable[[Key, int, str, str], None]) -> None:
+        self.key, self.combiner = key, combiner
+        self.tags: set[str] = set()  # under which it has given points
+        self.pending = Pile()
+        self.remembered_size = 0
+        self.stale: Span | None = None  # forgotten steps that may be wrong as written
+        self.last_written = self._last_forgotten = MIN_STEP - 1
+        self._batches: list[_Batch] = []
+        self._changed: dict[int, _Batch] = {}
+        self._slots = 0
+        self._warn = warn
+
+    @property
+    def is_doubted(self) -> bool:
+        return bool(self._changed or self.stale)
+
+    def restarted(self) -> "Series":
+        """For reading the logs anew: what was written is forgotten, and so will be checked."""
+        series = Series(self.key, self.combiner, self._warn)
+        series.tags, series.last_written = self.tags, self.last_written
+        series._last_forgotten = self.last_written
+        return series
+
+    def add(self, values: Partials, block: Block, overhead: int) -> None:
+        first, last = values.span
+        if first > self.last_written:
+            self.pending.add(values, block, overhead)
+            return
+        if (end := _count_to(values.steps, self.last_written)) < len(values.steps):
+            self.pending.add(values.select(slice(end, None)), block, overhead)
+        if start := _count_to(values.steps, self._last_forgotten):
+            self.stale = joined(self.stale, (first, int(values.steps[start - 1])))
+        for batch in self._batches_in((first, last)):
+            if start < (end := _count_to(values.steps, batch.last)):
+                self.remembered_size -= batch.size
+                batch.pile.add(values.select(slice(start, end)), block, overhead)
+                self.remembered_size += batch.size
+                self._changed[batch.last], start = batch, end
+
+    def reconsider(self, steps: Span, *, also_forgotten: bool, force: bool = False) -> None:
+        for batch in self._batches_in(steps):
+            self._changed[batch.last] = batch
+            if force:
+                batch.forced = joined(batch.forced, steps)
+        if also_forgotten and steps[0] <= self._last_forgotten:
+            self.stale = joined(self.stale, (steps[0], min(steps[1], self._last_forgotten)))
+
+    def last_ready(self, slots: Mapping[Slot, Progress]) -> int | None:
+        return last_ready(self.pending.rows(), self.key[1], slots)
+
+    def settle(self, last: int, *, force: bool = False) -> Settled | None:
+        """The points up to `last`. Steps without one stay pending, unless passed or forced."""
+        pending = self.pending.rows()
+        merged = self._merge(pending.between(MIN_STEP, last), self.warn)
+        if not force:
+            if not len(merged.steps):
+                return None
+            last = int(merged.steps[-1])
+            self._check_slots(merged)
+        else:
+            self._slots = 0  # forced points lack slots anyway
+        end = _count_to(pending.steps, last)
+        batch = _Batch(last, Pile(pending.select(slice(end))), merged)
+        settled = self._settled(batch.pile.rows(), merged)
+        self.pending, self.last_written = Pile(pending.select(slice(end, None))), last
+        self._batches.append(batch)
+        self.remembered_size += batch.size
+        return settled
+
+    def preview(self, *, warn: bool = False) -> list[Settled]:
+        """What settling and correcting everything now would add to the summary, or change."""
+        if not self.pending.size:
+            return self.corrections()
+        rows = self.pending.rows()
+        merged = self._merge(rows, self.warn if warn else lambda *_: None)
+        return [*self.corrections(), self._settled(rows, merged)]
+
+    def corrections(self) -> list[Settled]:
+        """The remembered steps that are wrong as written. Call `corrected` once they are not."""
+        found = []
+        for batch in list(self._changed.values()):
+            rows, merged = self._wrong(batch)
+            if len(rows.steps):
+                found.append(self._settled(rows, merged))
+            else:
+                del self._changed[batch.last]
+        return found
+
+    def corrected(self) -> None:
+        for batch in self._changed.values():
+            batch.written, batch.forced = self._merge(batch.pile.rows(), self.warn), None
+        self._changed, self.stale = {}, None
+
+    def forget(self, keep_size: int) -> None:
+        count = 0
+        while self.remembered_size > keep_size:
+            batch = self._batches[count]
+            if self._changed.pop(batch.last, None) and len(wrong := self._wrong(batch)[0].steps):
+                self.stale = joined(self.stale, (int(wrong[0]), int(wrong[-1])))
+            self.remembered_size -= batch.size
+            self._last_forgotten, count = batch.last, count + 1
+        del self._batches[:count]
+
+    def warn(self, step: int, kind: str, text: str) -> None:
+        self._warn(self.key, step, kind, text)
+
+    def _batches_in(self, steps: Span) -> list[_Batch]:
+        if not overlap((self._last_forgotten + 1, self.last_written), steps):
+            return []
+        first, last = (bisect_left(self._batches, step, key=lambda b: b.last) for step in steps)
+        return self._batches[first : last + 1]
+
+    def _wrong(self, batch: _Batch) -> tuple[Rows, Merged]:
+        rows, before = batch.pile.rows(), batch.written
+        now = self._merge(rows, self.warn)
+        both, old, new = np.intersect1d(before.steps, now.steps, True, return_indices=True)
+        right = both[same_rows(before.states[old], now.states[new])]
+        wrong = np.setdiff1d(np.union1d(before.steps, now.steps), right, True)
+        if batch.forced:
+            wrong = np.union1d(wrong, rows.between(*batch.forced).steps)
+        return rows.select(np.isin(rows.steps, wrong)), now.select(np.isin(now.steps, wrong))
+
+    def _merge(self, rows: Rows, warn: Warn) -> Merged:
+        try:
+            return merge(rows, self.key[1], self.combiner, warn)
+        except Exception as error:  # a combiner may be the user's, and must cost only its own tag
+            self.warn(int(rows.steps[0]), "combiner", f"its values cannot be merged: {error!r}")
+            return merge(rows.select(slice(0)), self.key[1], self.combiner, warn)
+
+    def _settled(self, rows: Rows, merged: Merged) -> Settled:
+        try:
+            curves = self.combiner.curves(self.key[1], *merged[:3]) if len(merged.steps) else {}
+        except Exception as error:
+            self.warn(int(rows.steps[0]), "combiner", f"its values give no points: {error!r}")
+            curves = {}
+        self.tags.update(curves)
+        return Settled(self, rows, merged, curves)
+
+    def _check_slots(self, merged: Merged) -> None:
+        before = np.append(self._slots, merged.slots[:-1])
+        if self.combiner.marks_progress and (fewer := merged.slots < before).any():
+            at = fewer.argmax()
+            text = f"it has {merged.slots[at]} slots, and the point before had {before[at]}"
+            self.warn(int(merged.steps[at]), "fewer slots", text)
+        self._slots = int(merged.slots[-1])
+
+
+def merge(rows: Rows, tag: str, combiner: Combiner[Any], warn: Warn) -> Merged:
+    chosen, slot_starts = choose(rows, tag, combiner, warn)
+    steps, states = chosen.steps, chosen.states
+    if not (filled := chosen.counts > 0).any():
+        return Merged(steps[:0], chosen.times[:0], states[:0], slot_starts[:0])
+    starts = run_starts(steps)
+    times = np.maximum.reduceat(chosen.times, starts)
+    slots = np.diff(slot_starts.searchsorted(starts), append=len(slot_starts))
+    if not filled.all():
+        with_point = np.logical_or.reduceat(filled, starts)
+        steps, states = steps[filled], states[filled]
+        times, slots, starts = times[with_point], slots[with_point], run_starts(steps)
+    return Merged(steps[starts], times, combiner.merge_groups(states, starts), slots)
+
+
+def _count_to(steps: NDArray[np.int64], last: int) -> int:
+    return int(steps.searchsorted(min(last, MAX_STEP), "right")) if last >= MIN_STEP else 0

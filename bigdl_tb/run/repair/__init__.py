@@ -1,0 +1,1 @@
+"""Writing a summary again, from the executors' logs."""

@@ -1,0 +1,195 @@
+"""The summaries of a folder, from its manifests and its executors' logs alone."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
+from bigdl_tb.format.curve import NO_POINTS, Curve
+from bigdl_tb.format.records import Record
+from bigdl_tb.reader.cursor import damage_warning
+from bigdl_tb.reader.files import RunFiles, entry_at
+from bigdl_tb.run.layout import EXECUTORS, SUMMARIES
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
+from bigdl_tb.run.manifest import Manifest, load_manifests, nudge
+from bigdl_tb.run.reduce.series import Settled
+from bigdl_tb.run.reduce.watermark import parts_needed, slots_that_reached
+from bigdl_tb.run.repair.recompute import recompute
+from bigdl_tb.run.repair.rewrite import Curves, edit_between, read_curves, untangled
+from bigdl_tb.storage.location import Location
+
+_Key = tuple[str, int]  # tag and step
+_Warn = Callable[[str], None]
+
+
+class Outcome(NamedTuple):
+    points: int  # that the executors' logs give
+    written_from: int | None
+
+
+class _Point(NamedTuple):
+    value: Any  # None where workers have logged, but nothing counts
+    time: float
+    closed: bool  # its run
+    slots: int = 0
+    parts: int = 0
+    half_done: bool = False
+    logged: frozenset[float] = frozenset()  # where nothing counts: the values' wall times
+
+
+_Points = dict[_Key, _Point]
+
+
+def rebuild(
+    folder: Location, warn: _Warn, on_record: Callable[[], object] = lambda: None
+) -> dict[str, Outcome]:
+    """Bring the summaries up to date. If they are, nothing is written."""
+    manifests = load_manifests(folder) if entry_at(folder).is_dir else []
+    if not manifests:
+        raise ValueError(
+            f"{folder} is not the folder of a Run, since it has no runs/*.json: "
+            "give <log_dir>/<app_name>"
+        )
+    if any(manifest.looks_live for manifest in manifests):
+        warn(f"the run in {folder} may still be live; if it is, run this again when it has ended")
+
+    summaries: dict[str, _Summary] = defaultdict(_Summary, {n: _Summary() for n in SUMMARIES})
+    faults: set[str] = set()
+    for index, manifest in enumerate(manifests):
+        points = _points_of(manifest, partial(_records, folder, manifest, faults, on_record), warn)
+        since = min(later.started for later in manifests[index:])
+        for name in {*points, *manifest.resumes}:
+            step = manifest.resumes.get(name)
+            summaries[name].add(points[name], step, since, infer=not manifest.closed)
+    for fault in sorted(faults):
+        warn(fault)
+    if faults:
+        warn("the executors' logs are incomplete: stored points are kept, and new ones may be off")
+
+    outcomes = {}
+    for name in [*SUMMARIES, *sorted(set(summaries) - set(SUMMARIES))]:
+        run, summary = RunFiles.of(folder / name), summaries[name]
+        stored = shown = read_curves(run)
+        if not manifests[-1].closed:  # an earlier rebuild may have crossed the live run
+            shown = untangled(run, stored, manifests[-1].id, 0.0, lambda: None)
+        summary.warn_if_half_done(name, warn)
+        if edit := edit_between(stored, summary.wanted(shown, damaged=bool(faults))):
+            edit.store(run)
+        outcomes[name] = Outcome(summary.count, edit.start if edit else None)
+    if not all(m.closed for m in manifests) and any(o.written_from is not None for o in outcomes.values()):
+        nudge(folder, "aggregate")
+    return outcomes
+
+
+def _records(
+    folder: Location, manifest: Manifest, faults: set[str], on_record: Callable[[], object]
+) -> Iterator[Record]:
+    logs = ExecutorLogs(
+        folder / EXECUTORS,
+        faults.add,
+        since=manifest.started,
+        on_damage=lambda *where: faults.add(str(damage_warning(*where))),
+    )
+    for _, record in logs.poll(everything=True):
+        on_record()
+        if record.run == manifest.id:
+            yield record
+
+
+def _points_of(
+    manifest: Manifest, read_records: Callable[[], Iterator[Record]], warn: _Warn
+) -> dict[str, _Points]:
+    points: dict[str, _Points] = defaultdict(dict)
+    for reducer in recompute(read_records, (MIN_STEP, MAX_STEP), warn):
+        reached = {}
+        for settled in reducer.drain():
+            name = settled.series.key[0]
+            if name not in reached:
+                reached[name] = slots_that_reached(reducer.attempts.progress(name))
+            points[name] |= _points_in(settled, reached[name], manifest.closed)
+    return points
+
+
+def _points_in(settled: Settled, reached: Callable[[int], int], closed: bool) -> _Points:
+    rows, parts = settled.rows, parts_needed(settled.rows)
+    slots = dict(zip(settled.merged.steps.tolist(), settled.merged.slots.tolist(), strict=True))
+    points = {}
+    for step in np.setdiff1d(rows.steps, settled.merged.steps).tolist():
+        nothing = _Point(None, 0.0, closed, logged=frozenset(rows.between(step, step).times))
+        points |= {(tag, step): nothing for tag in {settled.series.key[1], *settled.series.tags}}
+    for tag, curve in settled.curves.items():
+        for step, time, value in curve.rows():
+            has, needs = slots[step], parts[step]
+            # Slots that merely do not log this tag, as when only rank 0 does, are not missing.
+            half_done = has < needs and reached(step) < needs
+            points[tag, step] = _Point(value, time, closed, has, needs, half_done)
+    return points
+
+
+class _Summary:
+    """What one summary should hold, as the runs are added in order."""
+
+    def __init__(self) -> None:
+        self._points: _Points = {}
+        self._superseded: set[tuple[str, int, float]] = set()  # tag, step and wall time
+        self._resumes: list[tuple[int, float]] = []  # a step, and when later runs had begun
+
+    @property
+    def count(self) -> int:
+        return sum(point.value is not None for point in self._points.values())
+
+    def add(self, points: _Points, step: int | None, since: float, *, infer: bool) -> None:
+        """With `infer`, the driver may have died before it stored the step of its resume."""
+        if infer:
+            standing = sorted(key for key, point in self._points.items() if point.slots)
+            last = {tag: at for tag, at in standing if step is None or at < step}
+            again = [at for (t, at), p in points.items() if p.slots and at <= last.get(t, at - 1)]
+            step = min(again, default=step)
+        if step is not None:
+            self._resumes.append((step, since))
+            for key in [key for key in self._points if key[1] >= step]:
+                self._superseded.add((*key, self._points.pop(key).time))
+        for key, point in points.items():
+            if point.value is not None or key not in self._points:
+                self._points[key] = point
+
+    def warn_if_half_done(self, name: str, warn: _Warn) -> None:
+        if found := {step: point for (_, step), point in self._points.items() if point.half_done}:
+            first, more = min(found), len(found) - 1
+            warn(
+                f"{name} step {first} is half done: "
+                f"the logs have {found[first].slots} of {found[first].parts} parts"
+                + (f". So are {more:,} more, up to step {max(found)}" if more else "")
+            )
+
+    def wanted(self, shown: Curves, *, damaged: bool) -> Curves:
+        stored: dict[_Key, list[tuple[float, Any]]] = defaultdict(list)  # wall times and values
+        for tag, curve in shown.items():
+            for step, time, value in curve.rows():
+                if not self._is_superseded((tag, step), time):
+                    stored[tag, step].append((time, value))
+        for key, point in self._points.items():
+            if not (stored[key] and (damaged or _is_outweighed(point, stored[key]))):
+                others = [each for each in stored[key] if each[0] not in point.logged]
+                stored[key] = others if point.value is None else [(point.time, point.value)]
+        rows = defaultdict(list)
+        for (tag, step), points in stored.items():
+            rows[tag] += [(step, *each) for each in points]
+        return {tag: Curve.of(*zip(*r, strict=True)) if r else NO_POINTS for tag, r in rows.items()}
+
+    def _is_superseded(self, key: _Key, wall_time: float) -> bool:
+        """For a resume that never reached the summary. The time tells whose point this is."""
+        if key in self._points and self._points[key].time == wall_time:
+            return False
+        return (*key, wall_time) in self._superseded or any(
+            key[1] >= step and wall_time < since for step, since in self._resumes
+        )
+
+
+def _is_outweighed(point: _Point, stored: list[tuple[float, Any]]) -> bool:
+    """The driver may have seen logs that are gone now. Then only news beats its point."""
+    doubtful = point.closed or point.slots < point.parts
+    return doubtful and len(stored) == 1 and point.time <= stored[0][0]

@@ -1,0 +1,29 @@
+"""A run's points once more, from its executors' logs."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from bigdl_tb.format.records import Record
+from bigdl_tb.run.reduce.attempts import Span
+from bigdl_tb.run.reduce.reducer import Reducer, Warned
+
+
+def recompute(
+    read_records: Callable[[], Iterable[Record]],
+    steps: Span,
+    warn: Callable[[str], None],
+    warned: Warned | None = None,
+) -> Iterator[Reducer]:
+    """Reducers that hold all that was logged at these steps, each for its own part of them.
+
+    Memory is bounded: what does not fit is left to another pass over the logs.
+    """
+    first, last = steps
+    warned = set() if warned is None else warned
+    while first <= last:
+        reducer = Reducer(warn, (first, last), warned)
+        for count, record in enumerate(read_records()):
+            reducer.add(record)
+            if not count % 16 and reducer.is_over_limit:
+                reducer.narrow()
+        yield reducer
+        first = reducer.steps[1] + 1

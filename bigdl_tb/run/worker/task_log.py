@@ -1,0 +1,231 @@
+"""The block that `run.task()` opens on a worker."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from math import inf
+from time import time
+from typing import Any
+
+from bigdl_tb.checkpoint import measures
+from bigdl_tb.format.checks import (
+    MAX_STEP,
+    MIN_STEP,
+    check_array,
+    check_metrics,
+    check_number,
+    check_step,
+    check_tag,
+)
+from bigdl_tb.format.histogram import Histogram
+from bigdl_tb.format.media import image_value
+from bigdl_tb.format.records import Record, State, encode_record
+from bigdl_tb.format.skips import skippable
+from bigdl_tb.format.tensors import text_value
+from bigdl_tb.metrics.basic import BUCKETS, LATEST, REDUCES
+from bigdl_tb.metrics.combiner import Combiner
+from bigdl_tb.run.layout import executor_tag
+from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.worker.identity import process_name
+from bigdl_tb.run.worker.process import Worker
+from bigdl_tb.run.worker.staging import FIELDS, Staging
+from bigdl_tb.run.worker.traces import store_trace
+from bigdl_tb.writer.engine import check_event_size
+from bigdl_tb.writer.queue import Stats
+
+_HEARTBEAT_SECONDS = 20.0
+_SHORT_SECONDS = 1.0  # a block this short is spared the write that says that it has begun
+# Values are sent on at these, so that a long block's memory and records stay small.
+_MAX_SCALARS = 8192
+_MAX_BYTES = 256 << 10
+
+
+class TaskLog:
+    """Logs one share's values. They count once the block has ended without an exception."""
+
+    def __init__(self, spec: RunSpec, record: Record) -> None:
+        self._spec = spec
+        self._on_driver = spec.driver == process_name()
+        self._outer: measures.Listener | None = None
+        self._record = record
+        self._lock = threading.RLock()
+        self._worker: Worker | None = None
+        self._pid = os.getpid()
+        self._staging = Staging(record.summary)
+        self._scalars = self._staging.scalars
+        self._limit = 0  # of `_scalars`; 0 while the block takes no values
+        self._codes: dict[tuple[Any, Any], int] = {}  # by tag and reduce, as they were typed
+
+    @property
+    def stats(self) -> Stats:
+        """The counts of this process's writer."""
+        return self._entered().engine.stats
+
+    def add_scalar(
+        self, tag: str, value: Any, step: Any, *, weight: Any = 1.0, reduce: str = "mean"
+    ) -> None:
+        """Add to the point at `step`. `weight` weighs a mean; a value of weight 0 is ignored."""
+        if type(value) is not float:
+            value = check_number(value)
+        if type(step) is not int or not MIN_STEP <= step <= MAX_STEP:
+            step = check_step(step)
+        if type(weight) is not float:
+            weight = check_number(weight, "weight")
+        if not 0 <= weight < inf:
+            raise ValueError(f"weight must be finite and not negative, not {weight}")
+        try:
+            code = self._codes[tag, reduce]
+        except (KeyError, TypeError):
+            code = self._new_code(tag, reduce)
+        scalars = self._scalars
+        scalars.extend((code, value, step, weight, now := time()))
+        if len(scalars) >= self._limit:
+            self._send_scalars(now)
+
+    def add_histogram(self, tag: str, values: Any, step: Any) -> None:
+        """Add to the histogram at `step`."""
+        tag, step, histogram = check_tag(tag), check_step(step), Histogram.of(check_array(values))
+        shown = histogram.to_value(executor_tag(self._record.summary, tag))
+        with self._lock:
+            self._claim(tag, BUCKETS)
+            self._staging.show(shown, step, time())
+            self._add(tag, BUCKETS, step, histogram)
+
+    def add_text(self, tag: str, text: str, step: Any) -> None:
+        """TensorBoard shows it as Markdown. Of several at one step, the latest stands."""
+        self._note(check_tag(tag), text_value(check_tag(tag), text), check_step(step))
+
+    def add_image(self, tag: str, image: Any, step: Any, *, dataformats: str = "CHW") -> None:
+        """As `TrainSummary.add_image`. Of several at one step, the latest stands."""
+        tag, step = check_tag(tag), check_step(step)
+        self._note(tag, image_value(tag, image, dataformats), step)
+
+    def add_hparams(
+        self, hparams: Mapping[str, Any], metrics: Mapping[str, Any] | None = None, step: Any = 0
+    ) -> None:
+        """Make the block's summary a trial in the HParams dashboard. Its scalars are the metrics."""
+        from bigdl_tb.format.dashboards import session_values
+
+        points, step = check_metrics(metrics), check_step(step)
+        for tag, value in session_values(hparams).items():
+            self._note(tag, value, 0)
+        for tag, number in points:
+            self.add_scalar(tag, number, step)
+
+    def trace_handler(self) -> Callable[[Any], None]:
+        """For `torch.profiler.profile(on_trace_ready=...)`: stores each trace in `profile/`."""
+        patience = self._entered().engine.patience
+        return lambda profiler: store_trace(self._spec, patience, profiler)
+
+    def __enter__(self) -> "TaskLog":
+        if self._worker:
+            raise ValueError("a block opens once: call run.task() again")
+        self._worker, self._limit = Worker.enter(self._spec, self), _MAX_SCALARS * FIELDS
+        if not self._on_driver:  # which counts its own
+            self._outer = measures.block.get()
+            measures.block.set(self._add_measure)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if os.getpid() != self._pid:
+            return  # the block is the parent's to end
+        worker = self._entered()
+        if measures.block.get() == self._add_measure:
+            measures.block.set(self._outer)
+        state: State = "ok" if kind is None else "closed" if kind is GeneratorExit else "failed"
+        with self._lock:
+            self._record.state, self._limit = state, 0
+            if kind and state == "failed":
+                self._record.error = kind.__name__  # a message may quote data or secrets
+            if not worker.engine.closed:
+                self._send()
+            elif state != "failed":
+                raise ValueError("the run was closed before this block ended")
+        try:
+            worker.leave(self)
+        except OSError:
+            if state != "failed":  # the task's own exception says more
+                raise
+
+    def _entered(self) -> Worker:
+        if self._worker is None:
+            raise ValueError("open the block first: `with run.task() as log:`")
+        return self._worker
+
+    def _require_open(self) -> Worker:
+        worker = self._entered()
+        if self._record.state != "open":
+            raise ValueError("this run.task() block has ended")
+        if os.getpid() != self._pid:
+            raise ValueError("a forked process must open its own run.task() block")
+        if worker.engine.closed:
+            raise ValueError("the run was closed before this block ended")
+        return worker
+
+    def _claim(self, tag: str, combiner: Combiner[Any]) -> None:
+        how = combiner.key
+        first = self._require_open().combiners.setdefault((self._record.summary, tag), how)
+        if first != how:
+            raise ValueError(f"tag {tag!r} already has the reduce {first!r}, and cannot take {how!r}")
+
+    def _new_code(self, tag: Any, reduce: Any) -> int:
+        name = check_tag(tag)
+        if not isinstance(reduce, str) or (how := reduce.strip().lower()) not in REDUCES:
+            raise ValueError(f"reduce must be one of {', '.join(REDUCES)}, not {reduce!r}")
+        with self._lock:
+            self._claim(name, REDUCES[how])
+            code = self._codes[tag, reduce] = self._staging.new_code(name, REDUCES[how])
+        return code
+
+    def _send_scalars(self, now: float) -> None:
+        with self._lock:
+            if any(item is now for item in reversed(self._scalars)):  # else it has been sent
+                self._require_open()
+                self._send()
+
+    def _note(self, tag: str, value: bytes, step: int) -> None:
+        check_event_size(len(value) + 2 * _MAX_BYTES)
+        with self._lock:
+            self._claim(tag, LATEST)
+            self._staging.size += len(value)
+            self._add(tag, LATEST, step, LATEST.add(b"", (time(), value)))
+
+    def _add(self, tag: str, combiner: Combiner[Any], step: int, state: Any) -> None:
+        self._staging.add(tag, combiner, step, state, time())
+        if self._staging.size >= _MAX_BYTES:
+            self._send()
+
+    def _add_measure(self, measure: measures.Measure) -> None:
+        with self._lock:
+            if self._record.state == "open":
+                self._record.measures.append(measure)
+
+    def _stop_taking(self) -> None:
+        """After a fork or a close. The next value then takes the slow way, and is refused."""
+        self._limit = 0
+        if os.getpid() != self._pid:
+            self._lock = threading.RLock()
+
+    def _tick(self) -> None:
+        # Never wait here, on the writer's thread: the lock's holder may be waiting for it.
+        if self._lock.acquire(blocking=False):
+            try:
+                record = self._record
+                due = time() - record.time > (
+                    _HEARTBEAT_SECONDS if record.serial else _SHORT_SECONDS
+                )
+                news = not self._staging.is_empty or record.measures
+                if self._limit and (news or due):
+                    self._send()
+            except ValueError:
+                pass  # the writer has just been closed
+            finally:
+                self._lock.release()
+
+    def _send(self) -> None:
+        record, engine = self._record, self._entered().engine
+        partials, events, count = self._staging.take()
+        record.time, record.health = time(), engine.health
+        record.values = [] if record.state == "failed" else partials
+        engine.put(skippable(events, record.time) + encode_record(record), count + 1)
+        record.serial, record.measures, record.values = record.serial + 1, [], []
