@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from bigdl_tb.cli.options import json_option, run_option, storage_option, tag_option
-from bigdl_tb.cli.output import json_line, print_table
+from bigdl_tb.cli.output import json_line, print_table, shown
 
 if TYPE_CHECKING:
     from bigdl_tb.reader.files import RunFiles
@@ -25,7 +25,7 @@ def ls(
     as_json: bool,
 ) -> None:
     """List the runs in PATH, with their tags, steps and last values."""
-    from bigdl_tb.cli.reading import chosen_runs, shown, with_progress
+    from bigdl_tb.cli.reading import chosen_runs, with_progress
     from bigdl_tb.storage.location import locate
 
     found: list[dict[str, Any]] = [
@@ -71,11 +71,13 @@ def _describe(run: "RunFiles", tags: frozenset[str] | None) -> list[dict[str, An
         ]
         others.append(Columns.of(steps))
 
-    rows: list[tuple[Any, ...]] = []
-    for keys, parts in ([(tag, "scalars") for tag in decoder.tags], scalars), ([*codes], others):
-        for code, own in Columns.join(parts).by_code():
-            last = float(own.value[-1]) if parts is scalars else None
-            span = int(own.step.min()), int(own.step.max())
-            rows.append((*keys[code], len(own.step), *span, last))
+    def extent(own: Columns) -> tuple[int, int, int]:
+        return len(own.step), int(own.step.min()), int(own.step.max())
+
+    keys = list(codes)
+    rows = [(*keys[code], *extent(own), None) for code, own in Columns.join(others).by_code()] + [
+        (decoder.tags[code], "scalars", *extent(own), float(own.value[-1]))
+        for code, own in Columns.join(scalars).by_code()
+    ]
     fields = "tag", "kind", "count", "min_step", "max_step", "last_value"
     return [dict(zip(fields, row, strict=True)) for row in sorted(rows)]

@@ -13,6 +13,11 @@ def plain(text: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
+def shown(value: float) -> str:
+    """The seven digits of a float32, but every unit of a count."""
+    return repr(value).removesuffix(".0") if 1e7 <= abs(value) < 1e16 else f"{value:.7g}"
+
+
 def json_line(fields: dict[str, Any]) -> str:
     return json.dumps(_finite(fields), allow_nan=False)
 

@@ -1,4 +1,4 @@
-"""What the reading commands share: choosing runs, a progress bar, and how a value is shown."""
+"""Choosing runs, and reading them under a progress bar."""
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
@@ -18,11 +18,6 @@ class _Metered(RunFiles):
         for data, found in super().scans(whole=whole):
             self.advance(found.end)
             yield data, found
-
-
-def shown(value: float) -> str:
-    """The seven digits of a float32, but every unit of a count."""
-    return repr(value).removesuffix(".0") if 1e7 <= abs(value) < 1e16 else f"{value:.7g}"
 
 
 def is_chosen(run: str, names: Sequence[str]) -> bool:

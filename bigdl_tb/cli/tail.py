@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from bigdl_tb.cli.options import json_option, run_option, storage_option, tag_option
-from bigdl_tb.cli.output import json_line, plain
+from bigdl_tb.cli.output import json_line, plain, shown
 
 _POLL_SECONDS = 1.0
 
@@ -69,17 +69,14 @@ def _last(table: Any, count: int | None) -> Any:
 
 
 def _print(table: Any, as_json: bool) -> None:
-    from bigdl_tb.cli.reading import shown
-
     for batch in table.to_batches(10_000):
         if rows := batch.to_pylist():
-            lines = (json_line(row) if as_json else _line(row, shown(row["value"])) for row in rows)
-            click.echo("\n".join(lines))
+            click.echo("\n".join(map(json_line if as_json else _line, rows)))
 
 
-def _line(row: dict[str, Any], value: str) -> str:
+def _line(row: dict[str, Any]) -> str:
     try:
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(row["wall_time"]))
     except (ValueError, OverflowError, OSError):  # a writer may store any number
         when = str(row["wall_time"])
-    return plain(f"{when}  {row['run']}  {row['tag']}  step {row['step']}  {value}")
+    return plain(f"{when}  {row['run']}  {row['tag']}  step {row['step']}  {shown(row['value'])}")

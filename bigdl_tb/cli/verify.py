@@ -1,6 +1,7 @@
 """`bigdl-tb verify`: checking every record."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,7 +12,6 @@ from bigdl_tb.cli.output import counted, json_line, plain, progress
 if TYPE_CHECKING:
     from bigdl_tb.reader.files import RunFiles
     from bigdl_tb.storage.location import Location
-    from bigdl_tb.storage.store import Entry
 
 _Notes = dict[str, list[dict[str, Any]]]
 
@@ -64,16 +64,13 @@ def verify(path: str, storage_options: dict[str, Any], as_json: bool) -> None:
 
 def _check_run(run: "RunFiles", advance: Callable[[int], None]) -> tuple[list[int], _Notes]:
     """The sound records of each file, and the findings. It starts again if files are replaced."""
-    files: list[Entry] | None = run.files
-    while files is not None:
-        listed, files = files, None
-        counts: list[int] = []
-        notes: _Notes = {kind: [] for kind in _LINES}
-        for entry in listed:
-            records, error = _check(run.folder / entry.name, entry.size, notes, advance)
-            counts.append(records)
-            if error and (files := run.files_after(entry, error)) is not None:
-                break
+    counts: list[int] = []
+    notes: _Notes = {kind: [] for kind in _LINES}
+    for entry in run.files:
+        records, error = _check(run.folder / entry.name, entry.size, notes, advance)
+        if error and (files := run.files_after(entry, error)):
+            return _check_run(replace(run, files=files), advance)
+        counts.append(records)
     return counts, notes
 
 

@@ -58,11 +58,8 @@ class RunFiles:
             files = confirmed_files(self.folder, self.folder.entries())
         except OSError:
             return None
-        return (
-            files
-            if _is_replaced(entry.name, merged_name(files)) or _renamed(entry, files)
-            else None
-        )
+        succeeded = _is_replaced(entry.name, merged_name(files)) or _renamed(entry, files)
+        return files if succeeded else None
 
 
 def event_files(entries: Iterable[Entry]) -> list[Entry]:

@@ -86,7 +86,8 @@ def standing(
         scalars.append(news.scalars)
         others.append(_Values(news.others))
         on_read()
-    return Standing(decoder.tags, Columns.join(scalars), _joined(others))
+    values = [value for part in others for value in part.values]
+    return Standing(decoder.tags, Columns.join(scalars), values)
 
 
 def scalars_of(run: RunFiles, tags: Collection[str] | None) -> tuple[list[str], list[Columns]]:
@@ -123,7 +124,3 @@ def _spared(points: _P, resumes: list[tuple[int, int]]) -> _P:
     stands = np.ones(len(own), bool)
     stands[: len(limits)] = own[: len(limits)] < limits
     return points if stands.all() else points.select(stands)
-
-
-def _joined(parts: list[_Values]) -> list[Value]:
-    return [value for part in parts for value in part.values]

@@ -103,8 +103,13 @@ def scalar_batches(run: RunFiles, tags: frozenset[str] | None) -> Iterator[pa.Re
 
 
 def scalar_batch(run: str, tags: pa.Array, columns: Columns) -> pa.RecordBatch:
-    runs = pa.repeat(pa.scalar(_printable(run), pa.string()), len(columns.step))
+    runs = pa.repeat(pa.scalar(printable(run), pa.string()), len(columns.step))
     return pa.record_batch([runs, tags.take(columns.code), *columns[1:]], schema=SCALARS)
+
+
+def printable(name: str) -> str:
+    """A local folder's name need not be valid Unicode, but Arrow's text must."""
+    return name.encode(errors="replace").decode()
 
 
 def tag_set(tags: Tags) -> frozenset[str] | None:
@@ -131,14 +136,9 @@ def _read(kind: _Kind, path: PathArg, tags: frozenset[str] | None, options: Opti
 
 def _rows(kind: _Kind, run: RunFiles, value: Value) -> list[tuple[Any, ...]]:
     try:
-        first = _printable(run.name), value.tag, value.step
+        first = printable(run.name), value.tag, value.step
         return [(*first, *fields, value.wall_time) for fields in kind.rows(value.proto)]
     except (ValueError, DecodeError) as error:
         text = f"{run.folder}: skipped {value.tag!r} at step {value.step}: {error}"
         warnings.warn(text, CorruptLogWarning, stacklevel=2)
         return []
-
-
-def _printable(name: str) -> str:
-    """A local folder's name need not be valid Unicode, but Arrow's text must."""
-    return name.encode(errors="replace").decode()

@@ -9,7 +9,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from bigdl_tb.reader.files import RunFiles, find_runs
-from bigdl_tb.reader.tables import SCALARS, scalar_batches
+from bigdl_tb.reader.tables import SCALARS, printable, scalar_batches
 from bigdl_tb.run.layout import is_worker_folder
 from bigdl_tb.spark.options import DriverSettings, ReadOptions
 from bigdl_tb.spark.packing import pack
@@ -25,7 +25,7 @@ class EventsSource(datasource.DataSource):
         self._runs = [
             run
             for run in find_runs(self.driver.locate(chosen.path))
-            if (chosen.runs is None or _shown(run) in chosen.runs)
+            if (chosen.runs is None or printable(run.name) in chosen.runs)
             and (chosen.executors or not is_worker_folder(run.name))
         ]
 
@@ -72,7 +72,9 @@ class PushdownReader(EventsReader):
     def _take(self, condition: Any) -> bool:
         column = getattr(condition, "attribute", None)
         if isinstance(condition, datasource.StringStartsWith) and column == ("run",):
-            self._runs = [run for run in self._runs if _shown(run).startswith(condition.value)]
+            self._runs = [
+                run for run in self._runs if printable(run.name).startswith(condition.value)
+            ]
             return True
         if column not in (("run",), ("tag",)):
             return False
@@ -83,12 +85,7 @@ class PushdownReader(EventsReader):
         else:
             return False
         if column == ("run",):
-            self._runs = [run for run in self._runs if _shown(run) in names]
+            self._runs = [run for run in self._runs if printable(run.name) in names]
         else:
             self._tags = names if self._tags is None else self._tags & names
         return True
-
-
-def _shown(run: RunFiles) -> str:
-    """The name as the column `run` has it."""
-    return run.name.encode(errors="replace").decode()
