@@ -15,7 +15,7 @@ from bigdl_tb.format.names import is_event_file
 from bigdl_tb.reader.tables import SCALARS
 from bigdl_tb.storage.location import Location
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_SIGNS = frozenset("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales take the wide ones too
 
 
 def write_table(
@@ -41,12 +41,15 @@ def write_table(
 def _cells(column: pa.Array, on_terminal: bool) -> pa.Array:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
     encoded = column.dictionary_encode()
-    texts = [
-        f"'{text}" if text.startswith(_FORMULA_STARTS) or text.lstrip().startswith("=") else text
-        for text in encoded.dictionary.to_pylist()
-    ]
+    texts = [f"'{t}" if _is_formula(t) else t for t in encoded.dictionary.to_pylist()]
     shown = list(map(plain, texts)) if on_terminal else texts
     return pa.array(shown, pa.string()).take(encoded.indices)
+
+
+def _is_formula(text: str) -> bool:
+    """Spreadsheets may trim spaces and unseen characters before they look for a sign."""
+    first = next((each for each in text if each.isprintable() and not each.isspace()), "")
+    return first in _FORMULA_SIGNS or text.startswith(("\t", "\r", "\n"))
 
 
 @contextlib.contextmanager
