@@ -16,6 +16,7 @@ from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decode import tensor_array
 from bigdl_tb.format.decoder import Decoder, Value
 from bigdl_tb.format.records import PLUGIN_NAME
+from bigdl_tb.reader.files import PolledFiles
 from bigdl_tb.reader.following import FolderFollower
 from bigdl_tb.reader.points import news_of
 from bigdl_tb.storage.location import Location
@@ -46,6 +47,7 @@ class RunData:
         self.series: dict[tuple[str, str], Series] = {}  # by plugin and tag
         self.started: float | None = None
         self.follower = FolderFollower(folder)
+        self._files = PolledFiles(folder)
         self._samples = _SAMPLES | dict(samples_per_plugin)
         self._decoder = Decoder()
         self._first_metadata: dict[str, Any] = {}
@@ -53,7 +55,7 @@ class RunData:
     def load(self, entries: Sequence[Entry]) -> bool:
         """Read what is new in a listing, and say whether there was any."""
         changed = False
-        for data, found in self.follower.read(entries):
+        for data, found in self.follower.read(self._files.among(entries)):
             news = news_of(self._decoder.decode(data, found))
             spared = zip(self.series, news.spare([*self.series.values()]), strict=True)
             series = {key: each for key, each in spared if len(each.step)}

@@ -87,6 +87,22 @@ def confirmed_files(folder: Location, entries: Sequence[Entry]) -> list[Entry]:
     return files
 
 
+class PolledFiles:
+    """`confirmed_files` for a folder that is followed: it lists again only when names change."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+        self._names: set[str] = set()
+
+    def among(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        names = {entry.name for entry in entries}
+        if names == self._names:
+            return entries
+        files = confirmed_files(self._folder, entries)
+        self._names = names
+        return files
+
+
 def entry_at(top: Location) -> Entry:
     try:
         return top.store.stat(top.path)

@@ -2,19 +2,21 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from bigdl_tb.format.checks import check_positive
 from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decoder import Decoder
-from bigdl_tb.reader.files import entry_at
+from bigdl_tb.format.framing import Scan
+from bigdl_tb.reader.cursor import Cursor
+from bigdl_tb.reader.files import PolledFiles, entry_at
 from bigdl_tb.reader.following import FolderFollower
 from bigdl_tb.reader.points import news_of
 from bigdl_tb.reader.tables import SCALARS, Tags, scalar_batch, tag_set
 from bigdl_tb.storage.location import Location, Options, PathArg, locate
-from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
+from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND, Entry
 
 
 def follow(
@@ -37,11 +39,29 @@ def follow(
     return _tables(NewScalars(locate(path, storage_options), tag_set(tags)), pause, idle)
 
 
+class _Folder:
+    def __init__(self, folder: Location) -> None:
+        self._follower, self._files = FolderFollower(folder), PolledFiles(folder)
+
+    def read(self, entries: Sequence[Entry]) -> Iterator[tuple[bytes, Scan]]:
+        return self._follower.read(self._files.among(entries))
+
+
+class _File:
+    """One that was given by its path is read whatever its name."""
+
+    def __init__(self, file: Location) -> None:
+        self._cursor = Cursor(file)
+
+    def read(self, entries: Sequence[Entry]) -> Iterator[tuple[bytes, Scan]]:
+        return self._cursor.read(entries[0].size)
+
+
 class NewScalars:
     def __init__(self, top: Location, tags: frozenset[str] | None) -> None:
         self._top, self._tags = top, tags
         self._is_folder = entry_at(top).is_dir
-        self._runs: dict[str, tuple[FolderFollower, Decoder]] = {}
+        self._runs: dict[str, tuple[_Folder | _File, Decoder]] = {}
         self._failing = False
 
     @property
@@ -56,8 +76,8 @@ class NewScalars:
             folders = top.store.walk(top.path) if self._is_folder else [("", [entry_at(top)])]
             for below, entries in sorted(folders):
                 if below not in self._runs:
-                    folder = top / below if self._is_folder else top.parent
-                    self._runs[below] = FolderFollower(folder), Decoder({"scalars"}, self._tags)
+                    new = _Folder(top / below) if self._is_folder else _File(top)
+                    self._runs[below] = new, Decoder({"scalars"}, self._tags)
                 follower, decoder = self._runs[below]
                 parts: list[Columns] = []
                 try:
