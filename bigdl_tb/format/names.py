@@ -14,8 +14,11 @@ _OURS = re.compile(r"bigdl\.tfevents\.(\d{10})\.(.+)\.(\d{6})\.\d+-[0-9a-f]{8}")
 _SECONDS = re.compile(r"tfevents\.(\d+(?:\.\d+e\d+)?)")
 
 # What tools add to the name of a file while they copy it. These mean nothing else: those of
-# `hdfs dfs -put`, gsutil and gcloud, Chrome, and rclone.
-_IN_TRANSIT = re.compile(r"(\._COPYING_|_\.gstmp|\.crdownload|\.[0-9a-f]{8}\.partial)$")
+# `hdfs dfs -put`, gsutil and gcloud, Chrome, and rclone. So does anything after a merged file's
+# name, and a part of such a file would supersede all the points that it has yet to bring.
+_IN_TRANSIT = re.compile(
+    r"(\._COPYING_|_\.gstmp|\.crdownload|\.[0-9a-f]{8}\.partial|(?<=-[0-9a-f]{8}\.compacted).+)$"
+)
 # These could be a user's `filename_suffix` too. The AWS tools add eight hexadecimal digits; eight
 # decimal ones are more likely a date.
 _PERHAPS_COPY = re.compile(
@@ -73,7 +76,7 @@ def is_compacted(name: str) -> bool:
 def check_suffix(suffix: object) -> str:
     if not isinstance(suffix, str):
         raise TypeError(f"filename_suffix must be text, not {type(suffix).__name__}")
-    reserved = suffix == COMPACTED or _IN_TRANSIT.search(suffix)
+    reserved = suffix.startswith(COMPACTED) or _IN_TRANSIT.search(suffix)
     if re.search(r"[/:\x00]", suffix) or len(suffix.encode()) > 100 or reserved:
         raise ValueError(f"filename_suffix {suffix!r:.120} cannot be the end of a file's name")
     return suffix

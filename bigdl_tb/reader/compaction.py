@@ -4,6 +4,7 @@ The merged file appears whole, and its name tells our readers to ignore the file
 TensorBoard, it begins by superseding every step. So stopping at any point shows each event once.
 """
 
+import time
 from collections.abc import Iterator
 
 from bigdl_tb.format.checks import MIN_STEP
@@ -25,6 +26,7 @@ from bigdl_tb.storage.store import Entry
 
 # The merged file is held in memory, and larger files are no burden to a store.
 MAX_BYTES = 1 << 30
+_COPYING_SECONDS = 300  # no copy under way stands still for so long
 
 
 def compact_folder(folder: Location) -> tuple[int, int]:
@@ -40,8 +42,8 @@ def compact_folder(folder: Location) -> tuple[int, int]:
         raise ValueError(f"{folder} holds more than 1 GiB")
     merged = standing[0].name
     if len(standing) > 1:
-        if _is_receiving(entries, standing):
-            raise ValueError(f"{folder} has an event file that is still being copied")
+        if coming := _arriving(entries, standing):
+            raise ValueError(f"{folder / coming[0]} seems to be a copy that is not complete")
         start = file_header() + resume_events(MIN_STEP)
         chunks = [start]
         for entry in standing:
@@ -64,12 +66,14 @@ def _own_names(entries: list[Entry], standing: list[Entry]) -> list[str]:
     return sorted(name for name in names if name in stand or not may_be_copy(name))
 
 
-def _is_receiving(entries: list[Entry], standing: list[Entry]) -> bool:
-    """Whether a new file is on its way. The merged file's name would hide it when it came."""
-    logs = {log_of(entry.name) for entry in standing}
-    merged = merged_name(standing)
-    coming = (entry.name for entry in entries if is_in_transit(entry.name))
-    return any(name > merged and log_of(name) not in logs for name in coming)
+def _arriving(entries: list[Entry], standing: list[Entry]) -> list[str]:
+    """New files that are on their way. The merged file's name would hide them when they came."""
+    logs, merged = {log_of(entry.name) for entry in standing}, merged_name(standing)
+    sure = (entry.name for entry in entries if is_in_transit(entry.name))
+    since = time.time() - _COPYING_SECONDS
+    return [name for name in sure if name > merged and log_of(name) not in logs] + [
+        entry.name for entry in standing if may_be_copy(entry.name) and entry.modified > since
+    ]
 
 
 def _whole_records(file: Location, size: int) -> Iterator[bytes]:
