@@ -60,7 +60,7 @@ def compact_folder(folder: Location) -> tuple[int, int]:
 
 
 def _own_names(entries: list[Entry], standing: list[Entry]) -> list[str]:
-    """The files that stand, and those that an earlier merge replaced. Copies are not ours to take."""
+    """The files that stand, and those that an earlier merge replaced, but not their copies."""
     stand = {entry.name for entry in standing}
     names = originals(entry.name for entry in entries if not entry.is_dir)
     return sorted(name for name in names if name in stand or not may_be_copy(name))
