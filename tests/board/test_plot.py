@@ -52,6 +52,15 @@ def test_train_and_validation_are_drawn_and_executors_are_not(tmp_path):
         tb.plot(tmp_path / "typo")
 
 
+def test_an_app_may_be_called_executors(tmp_path):
+    with tb.Run(tmp_path, "executors") as run, run.task() as log:
+        log.add_scalar("Loss", 4, 1)
+    for path, name in (tmp_path, "executors/train"), (run.path, "train"), (run, "train"):
+        svg = tb.plot(path, "Loss")
+        assert f"{name}: 4 at step 1" in texts(svg)
+        assert len(lines(svg)) == 1
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("values", "steps", "pieces"),

@@ -125,3 +125,19 @@ def test_folders_that_must_be_left_do_not_stop_the_others(cli, tmp_path):
     assert len(files(tmp_path)) == 8
     cli("compact", tmp_path / "recent", "--force")
     assert cli("compact", tmp_path / "recent").stdout == "1 folder done: 1 file, now 1\n"
+
+
+def test_a_closed_run_vouches_for_its_own_summaries_only(cli, tmp_path):
+    def log(below):
+        with bigdl_tb.SummaryWriter(tmp_path / "app" / below) as writer:
+            writer.add_scalar("Loss", 1, 1)
+
+    with bigdl_tb.Run(tmp_path, "app"):
+        log("trials/a")
+        log("nested/train")
+    log("later")
+    for file in files(tmp_path / "app/later"):  # a disk's clock is coarser than the run's
+        os.utime(file, (time.time() + 1,) * 2)
+    report = json.loads(cli("compact", tmp_path / "app", "--json", status=1).stdout)
+    assert [each["run"] for each in report["left"]] == ["later", "nested/train"]
+    assert "trials/a" in [each["run"] for each in report["done"]]

@@ -154,6 +154,17 @@ def test_export_chooses_and_names_mistakes(cli, tmp_path, s3, s3_dir):
     assert s3.filesystem.cat(f"{uri}/a.csv").count(b"\n") == 4
 
 
+def test_csv_guards_a_formula_behind_anything_unseen(cli, tmp_path):
+    blanks = ["", " ", "  ", "\n", " \t", "\xa0", "\u3000", "\u200b", "\ufeff", "\x1f"]
+    formulas = [f"{blank}{sign}1" for blank in blanks for sign in "=+-@\uff1d"]
+    harmless = [" a", "a+1", "a =1", "'=1"]
+    write(tmp_path / " +run", *((tag, 1, 1) for tag in formulas + harmless))
+    text = cli("export", tmp_path).stdout_bytes.decode()
+    rows = list(csv.DictReader(io.StringIO(text, newline="")))
+    assert [row["tag"] for row in rows] == [f"'{tag}" for tag in formulas] + harmless
+    assert {row["run"] for row in rows} == {"' +run"}
+
+
 def test_a_failed_read_leaves_the_old_export_and_fails_verify(cli, tmp_path, monkeypatch):
     for run in "ab":
         write(tmp_path / run, ("x", 1, 1))

@@ -8,6 +8,8 @@ from pyspark.sql.datasource import DataSourceRegistration
 from pyspark.sql.functions import col
 
 import bigdl_tb
+from tests.reader.readers import command, point, resume, write
+from tests.reader.test_exact import event, noted
 from tests.spark.logs import collected, write_tree
 from tests.storage.test_secrets import KEY, SECRET, assert_clean
 
@@ -54,6 +56,16 @@ def test_pushed_filters_leave_other_runs_unread(spark, tmp_path):
     assert collected(frame.where("step > 0")) == [
         row for row in rows if row[0].startswith("a/") and row[1] == "Loss" and row[2]
     ]
+
+
+def test_a_frame_outlives_a_compaction_and_keeps_whole_numbers(spark, tmp_path):
+    write(tmp_path, 0, [*point(1, 1), *point(2, 2)])
+    file = write(tmp_path, 1, [*resume(2), event(2, noted(123_456_789))])
+    shutil.copy(file, f"{file}._COPYING_")
+    bigdl_tb.register_data_source(spark)
+    frame = load(spark, tmp_path).select("step", "value")
+    assert "2 files, now 1" in command("compact", tmp_path, "--force")
+    assert collected(frame) == [(1, 1), (2, 123_456_789)]
 
 
 def test_hdfs_is_found_by_the_driver_s_settings(spark, hdfs, hdfs_dir):
