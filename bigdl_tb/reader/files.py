@@ -58,11 +58,8 @@ class RunFiles:
             files = confirmed_files(self.folder, self.folder.entries())
         except OSError:
             return None
-        return (
-            files
-            if _is_replaced(entry.name, merged_name(files)) or _renamed(entry, files)
-            else None
-        )
+        succeeded = _is_replaced(entry.name, merged_name(files)) or _renamed(entry, files)
+        return files if succeeded else None
 
 
 def event_files(entries: Iterable[Entry]) -> list[Entry]:
@@ -88,6 +85,22 @@ def confirmed_files(folder: Location, entries: Sequence[Entry]) -> list[Entry]:
             break
         files = again
     return files
+
+
+class PolledFiles:
+    """`confirmed_files` for a folder that is followed: it lists again only when names change."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+        self._names: set[str] = set()
+
+    def among(self, entries: Sequence[Entry]) -> Sequence[Entry]:
+        names = {entry.name for entry in entries}
+        if names == self._names:
+            return entries
+        files = confirmed_files(self._folder, entries)
+        self._names = names
+        return files
 
 
 def entry_at(top: Location) -> Entry:
