@@ -9,10 +9,10 @@ from bigdl_tb.checkpoint import measures
 from bigdl_tb.format.events import value_event
 from bigdl_tb.format.records import Record
 from bigdl_tb.reader.cursor import damage_warning
-from bigdl_tb.run.budget import Budget
 from bigdl_tb.run.combine import Point
-from bigdl_tb.run.executor_logs import QUIET_SECONDS, ExecutorLogs
 from bigdl_tb.run.identity import worker_folder_name
+from bigdl_tb.run.logs.budget import Budget
+from bigdl_tb.run.logs.executor_logs import QUIET_SECONDS, ExecutorLogs
 from bigdl_tb.run.reducer import Reducer
 from bigdl_tb.run.resume import Resumer
 from bigdl_tb.run.spec import RunSpec

@@ -11,7 +11,7 @@ from dataclasses import replace
 from bigdl_tb.errors import WriteError
 from bigdl_tb.run.aggregator import Aggregator
 from bigdl_tb.run.combine import Point
-from bigdl_tb.run.executor_logs import ExecutorLogs
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, next_number
 from bigdl_tb.run.resume import Resumer
 from bigdl_tb.run.rewrite import recompute, rewrite

@@ -11,7 +11,7 @@ from bigdl_tb.reader.cursor import damage_warning
 from bigdl_tb.reader.files import RunFiles, entry_at
 from bigdl_tb.reader.points import values_of
 from bigdl_tb.run.combine import Point, Slot
-from bigdl_tb.run.executor_logs import ExecutorLogs
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, load_manifests
 from bigdl_tb.run.rewrite import recompute, rewrite
 from bigdl_tb.run.spec import SUMMARIES

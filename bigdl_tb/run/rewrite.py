@@ -10,7 +10,7 @@ from bigdl_tb.reader.files import RunFiles
 from bigdl_tb.reader.points import values_of
 from bigdl_tb.run import reducer as limits
 from bigdl_tb.run.combine import Point
-from bigdl_tb.run.executor_logs import ExecutorLogs
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.reducer import Reducer
 from bigdl_tb.run.series import Span, Warned
 from bigdl_tb.storage.location import Location

@@ -1,8 +1,8 @@
 import pytest
 
 import bigdl_tb as tb
-from bigdl_tb.run import budget
-from bigdl_tb.run.executor_logs import ExecutorLogs
+from bigdl_tb.run.logs import budget
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.storage.local import LocalStore
 from bigdl_tb.storage.location import locate
 

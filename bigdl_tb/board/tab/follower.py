@@ -12,7 +12,7 @@ from bigdl_tb.board.tab.timeline import Timeline
 from bigdl_tb.format.decoder import Decoder
 from bigdl_tb.reader.cursor import damage_warning
 from bigdl_tb.reader.following import FolderFollower
-from bigdl_tb.run.executor_logs import ExecutorLogs
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, load_manifests
 from bigdl_tb.storage.location import Location
 

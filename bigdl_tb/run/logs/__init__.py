@@ -1,0 +1,1 @@
+"""Following the executors' logs, within a budget of calls."""
