@@ -1,6 +1,5 @@
 """Keeping every run below a log folder loaded, with a bounded number of calls to storage."""
 
-import heapq
 import posixpath
 import queue
 import threading
@@ -11,6 +10,8 @@ from dataclasses import dataclass
 
 from bigdl_tb.board.run_data import RunData
 from bigdl_tb.format.names import is_event_file
+from bigdl_tb.reader.tree import Folder, Tree, every_folder
+from bigdl_tb.run.layout import EXECUTORS
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND, Entry
 
@@ -21,11 +22,11 @@ _ACTIVE_SECONDS = 300.0
 
 
 @dataclass(slots=True)
-class _Folder:
+class _Visits:
     listed: float = 0.0
     changed: float = -_ACTIVE_SECONDS
     busy: bool = False
-    children: frozenset[str] = frozenset()
+    failing: bool = False
     run: RunData | None = None
 
 
@@ -47,11 +48,12 @@ class Watcher:
         self._samples = samples_per_plugin
         self._executors = executors
         self._on_listing = on_listing
-        self._folders = {"": _Folder()}
+        self._tree = Tree(top, self._choose)
+        self._visits: dict[Folder, _Visits] = {}
         self._lock = threading.Lock()
-        self._due: queue.SimpleQueue[tuple[str, _Folder] | None] = queue.SimpleQueue()
+        self._due: queue.SimpleQueue[tuple[Folder, _Visits] | None] = queue.SimpleQueue()
         self._stopped = threading.Event()
-        self._failing: set[str] = set()
+        self._top_is_failing = False
         self._budget = MAX_CALLS_PER_SECOND if top.root else _LOCAL_CALLS_PER_SECOND
         self._left = self._budget
         for target in (self._schedule, *[self._work] * _THREADS):
@@ -59,77 +61,78 @@ class Watcher:
 
     def runs(self) -> dict[str, RunData]:
         with self._lock:
-            return {name or ".": each.run for name, each in self._folders.items() if each.run}
+            return {at.name or ".": each.run for at, each in self._visits.items() if each.run}
 
     def stop(self) -> None:
         self._stopped.set()
         for _ in range(_THREADS):
             self._due.put(None)
 
+    def _choose(self, name: str, entries: Sequence[Entry]) -> list[str]:
+        names = sorted(every_folder(name, entries), reverse=True)  # train first; newest first
+        return names[: self._executors] if posixpath.basename(name) == EXECUTORS else names
+
     def _schedule(self) -> None:
         while True:
             with self._lock:
-                self._left, since = self._budget, time.monotonic() - _ACTIVE_SECONDS
-                idle = sorted(self._folders.items(), key=lambda item: item[1].listed)
-                active = [item for item in idle if item[1].changed > since]
-                for name, folder in active[: self._budget * 3 // 4] + idle:
-                    self._enqueue(name, folder)
+                visits = {
+                    each: self._visits.get(each) or _Visits() for each in self._tree.folders()
+                }
+                self._visits, self._left = visits, self._budget
+                due = [each for each in visits if not each.is_settled]
+                due.sort(key=lambda each: visits[each].listed)
+                since = time.monotonic() - _ACTIVE_SECONDS
+                active = [each for each in due if visits[each].changed > since]
+                for folder in active[: self._budget * 3 // 4] + due + self._tree.swept():
+                    self._enqueue(folder)
             if self._stopped.wait(POLL_SECONDS):
                 return
 
-    def _enqueue(self, name: str, folder: _Folder) -> None:
-        if self._left and not folder.busy:
-            self._left, folder.busy = self._left - 1, True
-            self._due.put((name, folder))
+    def _enqueue(self, folder: Folder) -> None:
+        visits = self._visits.get(folder)
+        if visits and self._left and not visits.busy:
+            self._left, visits.busy = self._left - 1, True
+            self._due.put((folder, visits))
 
     def _work(self) -> None:
         while (item := self._due.get()) and not self._stopped.is_set():
-            name, folder = item
+            folder, visits = item
             try:
-                self._visit(name, folder)
-                self._failing.discard(name)
+                self._visit(folder, visits)
+                visits.failing = False
             except Exception as error:  # whatever it was, the next poll tries again
-                if name not in self._failing and "" not in self._failing:
-                    text = f"cannot read {self.top / name} for now: {error}"
+                if not visits.failing and not self._top_is_failing:
+                    cause = "it does not exist" if isinstance(error, FileNotFoundError) else error
+                    text = f"cannot read {self.top / folder.name} for now: {cause}"
                     warnings.warn(text, RuntimeWarning, stacklevel=1)
-                self._failing.add(name)
+                visits.failing = True
             finally:
-                folder.listed, folder.busy = time.monotonic(), False
+                if not folder.name:
+                    self._top_is_failing = visits.failing
+                visits.listed, visits.busy = time.monotonic(), False
 
-    def _visit(self, name: str, folder: _Folder) -> None:
-        place = self.top / name
-        try:
-            entries = place.store.list(place.path)
-        except FileNotFoundError:
-            if not name:
-                raise FileNotFoundError("it does not exist") from None
-            entries = []
-        changed = self._set_children(name, folder, entries)
-        if folder.run and folder.run.follower.has_lost_files(entries):
-            folder.run = None
-        if any(is_event_file(entry.name) and not entry.is_dir for entry in entries):
-            folder.run = folder.run or RunData(place, self._samples)
-            changed |= folder.run.load(entries)
-        if changed and folder.listed:  # the first listing shows the past, not activity
-            folder.changed = time.monotonic()
+    def _visit(self, folder: Folder, visits: _Visits) -> None:
+        listing = self._tree.look(folder)
+        entries = listing.entries
+        if listing.is_news:
+            if visits.listed:  # the first listing shows the past, not activity
+                visits.changed = time.monotonic()
+            self._visit_children(folder, visits)
+            if visits.run and visits.run.follower.has_lost_files(entries):
+                visits.run = None
+            if any(is_event_file(entry.name) and not entry.is_dir for entry in entries):
+                visits.run = visits.run or RunData(self.top / folder.name, self._samples)
+                visits.run.load(entries)
         if self._on_listing:
-            self._on_listing(name, entries)
+            self._on_listing(folder.name, entries)
+        if not (visits.run and visits.run.follower.is_behind):
+            listing.done()
 
-    def _set_children(self, name: str, folder: _Folder, entries: Sequence[Entry]) -> bool:
-        names = [entry.name for entry in entries if entry.is_dir]
-        if posixpath.basename(name) == "executors" and self._executors is not None:
-            names = heapq.nlargest(self._executors, names)  # they begin with the time
-        children = frozenset(posixpath.join(name, child) for child in names)
-        if children == folder.children:
-            return False
+    def _visit_children(self, folder: Folder, visits: _Visits) -> None:
+        """At once, if they are new or their time has moved."""
         with self._lock:
-            gone = list(folder.children - children)
-            while gone:
-                gone += self._folders.pop(gone.pop(), _Folder()).children
-            if self._folders.get(name) is folder:
-                for child in sorted(children - folder.children, reverse=True):  # train first
-                    new = self._folders[child] = _Folder()
-                    new.changed = time.monotonic() if folder.listed else folder.changed
-                    self._enqueue(child, new)
-                folder.children = children
-        return True
+            for child in folder.children:
+                seen = self._visits.setdefault(child, _Visits())
+                if not seen.listed or child.noticed > seen.listed:
+                    seen.changed = visits.changed
+                    self._enqueue(child)

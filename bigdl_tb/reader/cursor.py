@@ -4,15 +4,20 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from bigdl_tb.errors import CorruptLogWarning
 from bigdl_tb.format.fast_scan import scan
 from bigdl_tb.format.framing import Scan, claimed_bytes
 from bigdl_tb.format.names import is_ours
+from bigdl_tb.format.skips import last_run
 from bigdl_tb.storage.location import Location
 
 _LOCAL_READ_BYTES = 1 << 20  # stays in the cache while it is decoded
 _REMOTE_READ_BYTES = 8 << 20
+# Where marks are followed, a read begins small, and grows until it meets one.
+_PROBE_BYTES, _PROBE_GROWTH = 2048, 4
+_LEAST_SKIPPED_BYTES = 32 << 10  # fewer cost less than another request
 _RETRY_SECONDS = 0.05
 # Our writers hold a file open for a second at most, and survive losing it. So one of ours that
 # stays unreadable this long can be taken from its writer, which has most likely been killed.
@@ -20,6 +25,7 @@ _ABANDONED_SECONDS = 4.0
 _FOREIGN_SECONDS = 0.2
 
 OnDamage = Callable[[Location, int, int], None]
+_Read = Callable[[int, int], bytes]
 
 
 class HeldOpenError(OSError):
@@ -55,19 +61,23 @@ class Cursor:
         return len(self._tail)
 
     def read(
-        self, size: int, *, final: bool = False, since: float | None = None
+        self, size: int, *, final: bool = False, since: float | None = None, skip: bool = False
     ) -> Iterator[tuple[bytes, Scan]]:
         """The records up to `size`, the file's listed length. Raises HeldOpenError short of it.
 
         `final` says that the caller will not come back for more. Bytes that cannot be read yet are
-        waited for, counting from the time `since`; with infinity, they are left for later.
+        waited for, counting from the time `since`; with infinity, they are left for later. With
+        `skip`, the events behind a mark may be passed over.
         """
-        step = _REMOTE_READ_BYTES if self.file.root else _LOCAL_READ_BYTES
+        store, path = self.file.store, self.file.path
+        read = store.reader(path) if skip else partial(store.read, path)
+        most = _REMOTE_READ_BYTES if self.file.root else _LOCAL_READ_BYTES
+        step, run = _PROBE_BYTES if skip else most, None
         held: list[int] = []  # the start of damage that has not been reported
         while self.offset < size:
-            wanted = max(step, claimed_bytes(self._tail) - len(self._tail))
-            fetched = self._fetch(min(size, self.offset + wanted), since)
-            if not fetched:
+            if run and (fetched := self._land(read, *run, size)) is not None:
+                step = _PROBE_BYTES
+            elif not (fetched := self._fetch(read, self._next_end(step, size), since)):
                 break  # it has been cut short since it was listed
             data, base = self._tail + fetched, self.offset - len(self._tail)
             self.offset += len(fetched)
@@ -75,6 +85,9 @@ class Cursor:
             self._tail = data[found.end :]
             if found.end:
                 self._lost = bool(found.damage) and found.damage[-1][1] == found.end
+            step = min(most, step * _PROBE_GROWTH)
+            marked = last_run(data, found) if skip and not found.damage else None
+            run = marked and (base + marked[0], marked[1])
             yield data, found
             # After the yield, since decoding adds the payloads that hold no event.
             for start, end in sorted(found.damage):
@@ -88,16 +101,34 @@ class Cursor:
         if held:
             self._on_damage(self.file, held.pop(), self.offset - len(self._tail))
 
-    def _fetch(self, end: int, since: float | None) -> bytes:
+    def _next_end(self, step: int, size: int) -> int:
+        if step <= _LEAST_SKIPPED_BYTES and size - self.offset <= _LEAST_SKIPPED_BYTES:
+            return size  # too little is left to skip any
+        return min(size, self.offset + max(step, claimed_bytes(self._tail) - len(self._tail)))
+
+    def _land(self, read: _Read, end: int, ending: bytes, size: int) -> bytes | None:
+        """Move to the end of a marked run, and fetch what follows. None if it must be read.
+
+        So it must where the file ends inside it, or its last bytes are not where the mark says.
+        """
+        if not self.offset + _LEAST_SKIPPED_BYTES <= end <= size:
+            return None
+        data = read(end - len(ending), min(size, end + _PROBE_BYTES))
+        if not data.startswith(ending):
+            return None
+        self.offset, self._tail = end, b""
+        return data[len(ending) :]
+
+    def _fetch(self, read: _Read, end: int, since: float | None) -> bytes:
         store, path = self.file.store, self.file.path
-        data = store.read(path, self.offset, end)
+        data = read(self.offset, end)
         if data or not store.has_leases or since == math.inf:
             return data
         ours = is_ours(self.file.name)
         until = (since or time.monotonic()) + (_ABANDONED_SECONDS if ours else _FOREIGN_SECONDS)
         while time.monotonic() < until:
             time.sleep(_RETRY_SECONDS)
-            if data := store.read(path, self.offset, end):
+            if data := read(self.offset, end):
                 return data
         size = store.stat(path).size
         if not ours:
@@ -108,4 +139,4 @@ class Cursor:
             raise HeldOpenError(self.file, self.offset, end, f": {error}") from error
         if sealed < size:  # the first release appended, and recovery can cut such a file back
             self._on_damage(self.file, sealed, size)
-        return store.read(path, self.offset, end)
+        return read(self.offset, end)

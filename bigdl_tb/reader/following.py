@@ -8,7 +8,7 @@ import numpy as np
 
 from bigdl_tb.format.events import header_indexes
 from bigdl_tb.format.framing import Scan
-from bigdl_tb.format.names import is_compacted
+from bigdl_tb.format.names import is_compacted, is_ours, log_of
 from bigdl_tb.reader.cursor import Cursor, OnDamage, warn_of_damage
 from bigdl_tb.reader.files import event_files
 from bigdl_tb.storage.location import Location
@@ -16,41 +16,49 @@ from bigdl_tb.storage.store import Entry
 
 
 @dataclass(slots=True)
-class _File:
+class FollowedFile:
     cursor: Cursor
+    size: int = 0  # as last listed
     # A compacted file holds the files that it replaced, each known by its first record.
     section: bytes = b""
     sections: int = 0
-    records: int = 0  # read in this section
+    section_start: int = 0
+
+    @property
+    def is_behind(self) -> bool:
+        return self.cursor.offset < self.size
 
 
 class FolderFollower:
-    def __init__(self, folder: Location, on_damage: OnDamage = warn_of_damage) -> None:
+    """With `skip`, a worker's own events may be passed over, where they are marked."""
+
+    def __init__(
+        self, folder: Location, on_damage: OnDamage = warn_of_damage, *, skip: bool = False
+    ) -> None:
         self.folder = folder
         self._on_damage = on_damage
-        self._files: dict[str, _File] = {}
-        self._given: dict[bytes, int] = {}  # records, by section
+        self._skip = skip
+        self._files: dict[str, FollowedFile] = {}  # a copy of ours goes on where its original was
+        self._given: dict[bytes, int] = {}  # bytes, by section
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether some of the last listing is unread."""
+        return any(file.is_behind for file in self._files.values())
 
     def has_lost_files(self, entries: Iterable[Entry]) -> bool:
         """Whether files that were read have been deleted, other than by compaction."""
-        names = {entry.name for entry in entries}
-        merged = max(filter(is_compacted, names), default="")
-        return any(name > merged and name not in names for name in self._files)
+        names = [entry.name for entry in entries]
+        merged, logs = max(filter(is_compacted, names), default=""), set(map(_log, names))
+        files = self._files.items()
+        return any(log not in logs and file.cursor.file.name > merged for log, file in files)
 
     def read(self, entries: Iterable[Entry]) -> Iterator[tuple[bytes, Scan]]:
         """What is new, given the folder's listing. After an OSError, call it again later."""
-        listed = event_files(entries)
-        if listed and is_compacted(listed[0].name):
-            self._files = {e.name: self._files[e.name] for e in listed if e.name in self._files}
         failure = None
-        for entry in listed:
-            file = self._files.get(entry.name)
-            if file is None:
-                cursor = Cursor(self.folder / entry.name, self._on_damage)
-                file = self._files[entry.name] = _File(cursor)
+        for file in self.unread(entries):
             try:
-                for data, found in file.cursor.read(entry.size):
-                    yield data, self._unseen(file, data, found)
+                yield from self.read_file(file)
             except FileNotFoundError:
                 return  # compacted since it was listed
             except OSError as error:
@@ -58,21 +66,52 @@ class FolderFollower:
         if failure:
             raise failure
 
-    def _unseen(self, file: _File, data: bytes, found: Scan) -> Scan:
+    def unread(self, entries: Iterable[Entry]) -> list[FollowedFile]:
+        """The files of a listing that have new bytes, oldest first."""
+        listed = {_log(entry.name): entry for entry in event_files(entries)}
+        if any(is_compacted(entry.name) for entry in listed.values()):
+            self._files = {log: self._files[log] for log in listed if log in self._files}
+        for log in self._files.keys() - listed.keys():
+            self._files[log].size = 0
+        for log, entry in listed.items():
+            if log not in self._files:
+                self._files[log] = FollowedFile(Cursor(self.folder / entry.name, self._on_damage))
+            file = self._files[log]
+            if file.cursor.file.name != entry.name:
+                file.cursor.file = self.folder / entry.name
+            file.size = entry.size
+        return [self._files[log] for log in listed if self._files[log].is_behind]
+
+    def read_file(
+        self, file: FollowedFile, since: float | None = None
+    ) -> Iterator[tuple[bytes, Scan]]:
+        """`since` is that of `Cursor.read`."""
+        for data, found in file.cursor.read(file.size, since=since, skip=self._skip):
+            yield data, self._unseen(file, data, found)
+
+    def _unseen(self, file: FollowedFile, data: bytes, found: Scan) -> Scan:
         compacted = is_compacted(file.cursor.file.name)
-        keep = np.ones(len(found.starts), bool)
+        offsets = found.starts + (file.cursor.offset - len(data))
+        keep = np.ones(len(offsets), bool)
         headers = header_indexes(data, found)
         for number, (first, end) in enumerate(pairwise([0, *headers, len(keep)])):
             if number:
                 start = found.starts[first]
                 file.section = data[start : start + 9]  # its wall time
-                file.sections, file.records = file.sections + 1, 0
-            given = self._given.get(file.section, 0)
+                file.sections, file.section_start = file.sections + 1, int(offsets[first])
+            if first == end:
+                continue
+            places, given = (
+                offsets[first:end] - file.section_start,
+                self._given.get(file.section, 0),
+            )
             if compacted:  # its own first section only supersedes the replaced files
-                seen = end - first if file.sections < 2 else max(given - file.records, 0)
-                keep[first:end][:seen] = False
-            file.records += end - first
-            self._given[file.section] = max(given, file.records)
+                keep[first:end] = (places >= given) & (file.sections > 1)
+            self._given[file.section] = max(given, int(places[-1]) + 1)
         if not compacted:
             return found
         return Scan(found.starts[keep], found.lengths[keep], found.damage, found.end)
+
+
+def _log(name: str) -> str:
+    return log_of(name) if is_ours(name) else name

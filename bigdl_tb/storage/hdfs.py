@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from hdfs_native import Client, FileStatus, FileWriter, WriteOptions
+from hdfs_native import Client, FileReader, FileStatus, FileWriter, WriteOptions
 
 from bigdl_tb.storage import hdfs_copies
 from bigdl_tb.storage.deadline import Caller
@@ -67,18 +67,33 @@ class HdfsStore(Store):
         return hdfs_copies.with_synced_sizes(self.list_as_stored(folder))
 
     def read(self, path: str, start: int, end: int) -> bytes:
-        def read(client: Client, _: threading.Event) -> bytes:
-            global _pooled_until
-            try:
-                data = _read_range(client, path, start, end)
-            except RuntimeError:  # its block may have gone because the file was replaced
-                data = _read_range(client, path, start, end)
-            _pooled_until = time.monotonic() + _POOLED_SECONDS
+        return self.reader(path)(start, end)
+
+    def reader(self, path: str) -> Callable[[int, int], bytes]:
+        """Asks the NameNode again only for bytes that the file did not have when it last asked."""
+        opened: FileReader | None = None
+
+        def read(start: int, end: int) -> bytes:
+            nonlocal opened
+            known, opened = opened, None  # a call that is given up keeps it
+            if known is not None and len(known) < end:
+                known = None
+
+            def fetch(client: Client, _: threading.Event) -> tuple[FileReader, bytes]:
+                global _pooled_until
+                try:
+                    found = _read_range(client.read(path) if known is None else known, start, end)
+                except RuntimeError:  # its block may have gone because the file was replaced
+                    found = _read_range(client.read(path), start, end)
+                _pooled_until = time.monotonic() + _POOLED_SECONDS
+                return found
+
+            if (wait := _reads_from - time.monotonic()) > 0:
+                time.sleep(wait)
+            opened, data = self._call(fetch, end - start, calls=int(known is None))
             return data
 
-        if (wait := _reads_from - time.monotonic()) > 0:
-            time.sleep(wait)
-        return self._call(read, end - start)
+        return read
 
     def growing_file(self, path: str) -> hdfs_copies.GrowingFile:
         return hdfs_copies.GrowingFile(self, path)
@@ -159,8 +174,10 @@ class HdfsStore(Store):
     def abandon_file(self, file: FileWriter) -> None:
         self._open.discard(file)
 
-    def _call(self, work: Callable[[Client, threading.Event], T], size: int = 0) -> T:
-        self.calls += 1
+    def _call(
+        self, work: Callable[[Client, threading.Event], T], size: int = 0, calls: int = 1
+    ) -> T:
+        self.calls += calls
         if not self._needs_settings:
             try:
                 result = self._caller.call(lambda late: work(self._connected(), late), size)
@@ -193,10 +210,9 @@ def _entry(status: FileStatus) -> Entry:
     return Entry(name, status.length, status.isdir, status.modification_time / 1000)
 
 
-def _read_range(client: Client, path: str, start: int, end: int) -> bytes:
-    file = client.read(path)
+def _read_range(file: FileReader, start: int, end: int) -> tuple[FileReader, bytes]:
     length = min(end, len(file)) - start  # reading past the end panics
-    return file.read_range(start, length) if length > 0 else b""
+    return file, file.read_range(start, length) if length > 0 else b""
 
 
 def _start(

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import fsspec
+from fsspec.asyn import AsyncFileSystem
 
 from bigdl_tb.storage.deadline import Caller
 from bigdl_tb.storage.secrets import MASK, URI_PASSWORD, StorageOptions
@@ -30,6 +31,11 @@ class ObjectStore(Store):
             if isinstance(error, ValueError | TypeError):
                 raise ValueError(f"cannot open {root}: {_explain(options, error)}") from None
             raise _explain(options, error) from None
+        # fsspec's own `find` lists folder by folder, and passes over one that fails.
+        self.lists_flat = getattr(type(self._fs), "_find", None) not in (
+            None,
+            AsyncFileSystem._find,
+        )
 
     def stat(self, path: str) -> Entry:
         return _entry(self._caller.call(lambda _: self._fs.info(self._root + path)))
@@ -46,6 +52,7 @@ class ObjectStore(Store):
         # One flat listing, instead of a request for each folder.
         top = self._caller.call(lambda _: self._fs.info(self._root + folder))["name"].rstrip("/")
         found = self._caller.call(lambda _: self._fs.find(self._root + folder, detail=True))
+        self.calls += 3 + len(found) // 1000  # a listing comes in pages
         folders = defaultdict(list)
         for name, info in found.items():
             if not name.endswith("/"):

@@ -5,7 +5,8 @@ import posixpath
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 Chunks = Sequence[bytes | memoryview]
@@ -36,6 +37,7 @@ class Store(ABC):
     grows = True  # whether a file can get longer; if not, each write makes one
     # Whether a file can be unreadable because a writer holds it open.
     has_leases = False
+    lists_flat = False  # whether `walk` is one listing, however many folders there are
     calls = 0  # about how many requests this process has sent to a server that others share
 
     @abstractmethod
@@ -49,6 +51,10 @@ class Store(ABC):
     @abstractmethod
     def read(self, path: str, start: int, end: int) -> bytes:
         """The bytes of the range that can be read now, which may be fewer."""
+
+    def reader(self, path: str) -> Callable[[int, int], bytes]:
+        """`read` for several ranges of one file in quick succession."""
+        return partial(self.read, path)
 
     def create(self, path: str, data: bytes) -> None:
         """Make a new file, and its folders. A failure may leave the start of `data`."""

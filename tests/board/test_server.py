@@ -15,7 +15,9 @@ import bigdl_tb as tb
 from bigdl_tb.board import watcher
 from bigdl_tb.board.samples import Samples
 from bigdl_tb.board.server import Server
+from bigdl_tb.reader import tree
 from bigdl_tb.reader.compaction import compact_folder
+from bigdl_tb.storage.hdfs import HdfsStore
 from bigdl_tb.storage.local import LocalStore
 from bigdl_tb.storage.location import locate
 from tests.board.support import fetch, get, served, served_curve
@@ -165,3 +167,27 @@ def test_the_bare_command_is_live_on_hdfs_while_a_writer_never_pauses(hdfs_dir):
                 eventually(lambda n=flushed: served_curve(url, "app/train", "x")[n:], seconds=5)
         finally:
             writer.kill()
+
+
+def test_on_hdfs_only_folders_that_change_are_listed_again(hdfs_dir, serve, monkeypatch):
+    def listing(store, folder):
+        listed.append(folder.rpartition("/")[2])
+        return real(store, folder)
+
+    def listed_in_polls(count):
+        start = len(listed)
+        eventually(lambda: listed[start:].count(top) > count)
+        return [name for name in listed[start:] if name.startswith("1700000000.")]
+
+    listed, real, top = [], HdfsStore.list, hdfs_dir.rpartition("/")[2]
+    monkeypatch.setattr(tree, "_SWEPT_PER_POLL", 0)
+    runs = [f"app/executors/1700000000.host.{number}" for number in range(5)]
+    with contextlib.ExitStack() as stack:
+        writers = [stack.enter_context(tb.SummaryWriter(f"{hdfs_dir}/{run}")) for run in runs]
+        monkeypatch.setattr(HdfsStore, "list", listing)
+        url = serve(hdfs_dir)
+        for step in (1, 2):
+            writers[3].add_scalar("x", 1, step)
+            writers[3].flush()
+            becomes(url, [(1, 1), (2, 1)][:step], runs[3])
+            eventually(lambda: not listed_in_polls(5))

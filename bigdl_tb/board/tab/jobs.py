@@ -1,17 +1,15 @@
 """Finding the folders of `Run`s below a log folder, in the background."""
 
-import posixpath
-import re
+import contextlib
 import threading
 import time
-from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from bigdl_tb.storage.location import Location
+    from bigdl_tb.storage.store import Entry
 
-_MANIFEST = re.compile(r"\d+\.\w+\.json")
-_OWN_FOLDERS = ("executors", "runs", "train", "validation")
 _PAUSE_SECONDS = 2.0
 
 
@@ -47,11 +45,11 @@ class JobFinder:
         except Exception as error:  # a folder that only TensorBoard can read, for one
             self.error, self.searched = str(error), True
             return
-        self.name = str(top)
+        self.name, search = str(top), _Search(top)
         while True:
             started = time.monotonic()
             try:
-                self._search(top)
+                self.jobs, self.error = search()
             except Exception as error:  # whatever it was, the next search tries again
                 self.error = f"cannot read {top} for now: {error}"
             self.searched = True
@@ -61,27 +59,39 @@ class JobFinder:
             # A large folder with no job in it is seldom searched unasked.
             self._looked.wait(None if self.jobs else 50 * took)
 
-    def _search(self, top: "Location") -> None:
-        found: dict[str, Job] = {}
-        pending, failure = deque([""]), None
-        while pending:
-            name = pending.popleft()
-            folder = top / name
-            pace(top)
-            try:
-                children = [entry.name for entry in folder.entries() if entry.is_dir]
-                files = (folder / "runs").entries() if "runs" in children else []
-            except OSError as error:
-                if not name:
-                    raise
-                failure = f"cannot read {folder} for now: {error}"
-                continue
-            if manifests := [file for file in files if _MANIFEST.fullmatch(file.name)]:
-                runs = sorted(file.name.removesuffix(".json") for file in manifests)
-                found[name or "."] = Job(folder, runs, max(file.modified for file in manifests))
-                children = [child for child in children if child not in _OWN_FOLDERS]
-            pending += [posixpath.join(name, child) for child in children]
-        self.jobs, self.error = found, failure
+
+class _Search:
+    """It imports late, since TensorBoard loads this module at its start."""
+
+    def __init__(self, top: "Location") -> None:
+        from bigdl_tb.reader.tree import Tree
+
+        self._tree = Tree(top, self._look_into, lambda: pace(top))
+        self._found: dict[str, Job] = {}
+
+    def __call__(self) -> tuple[dict[str, Job], str | None]:
+        """The jobs by name, and what could not be read."""
+        self._found, failures = {}, []
+
+        def note(folder: "Location", error: OSError) -> None:
+            failures.append(f"cannot read {folder} for now: {error}")
+
+        with contextlib.suppress(FileNotFoundError):
+            for listing in self._tree.news(on_error=note):
+                listing.done()
+        return self._found, failures[-1] if failures else None
+
+    def _look_into(self, name: str, entries: Sequence["Entry"]) -> list[str]:
+        from bigdl_tb.run.layout import MANIFESTS, RESERVED, SUMMARIES, manifest_of
+
+        folder = self._tree.top / name
+        children = [entry.name for entry in entries if entry.is_dir]
+        files = (folder / MANIFESTS).entries() if MANIFESTS in children else []
+        if not (manifests := [file for file in files if manifest_of(file.name)]):
+            return children
+        runs = sorted(file.name.removesuffix(".json") for file in manifests)
+        self._found[name or "."] = Job(folder, runs, max(file.modified for file in manifests))
+        return [child for child in children if child not in RESERVED + SUMMARIES]
 
 
 def pace(place: "Location") -> None:

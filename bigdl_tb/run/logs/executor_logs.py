@@ -3,36 +3,29 @@
 import contextlib
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 
-from bigdl_tb.format.framing import Scan
 from bigdl_tb.format.records import Record, decode_record, record_payloads
-from bigdl_tb.reader.cursor import Cursor, HeldOpenError, OnDamage, warn_of_damage
-from bigdl_tb.reader.files import event_files
-from bigdl_tb.run.worker import IDLE_SECONDS
+from bigdl_tb.reader.cursor import HeldOpenError, OnDamage, warn_of_damage
+from bigdl_tb.reader.following import FolderFollower, FollowedFile
+from bigdl_tb.reader.tree import Listing, Tree
+from bigdl_tb.run.layout import worker_started
 from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.store import Entry
 
-# By then a live worker has either written or ended its file, and a new file changes the folder.
-QUIET_SECONDS = 3 * IDLE_SECONDS
-# Quiet folders that are still listed in each poll, for the worker that was cut off for long.
-_SWEPT_PER_POLL = 2
+# For workers of the first release, which append on HDFS. One that is idle for a minute ends its
+# file, and its next one changes the folder's time.
+QUIET_SECONDS = 180.0
+_LISTINGS = 3  # of a folder whose files vanish as they are read
 
-
-@dataclass(slots=True)
-class _Folder:
-    modified: float
-    active: float
-    untidy: bool = False
-    cursors: dict[str, Cursor] = field(default_factory=dict)
+_Records = Iterator[tuple[str, Record]]
 
 
 class ExecutorLogs:
-    """Yields each record once, with the name of its worker's folder.
+    """Yields each record once, in its worker's order, with the name of that worker's folder.
 
     Folders from before `since` belong to earlier runs, and are never opened. `pace` is called
-    before each request to storage.
+    before each folder is listed, and before each file is read.
     """
 
     def __init__(
@@ -53,8 +46,9 @@ class ExecutorLogs:
         self._quiet_seconds = quiet_seconds
         self._pace = pace
         self._on_damage = on_damage
-        self._folders: dict[str, _Folder] = {}
-        self._sweep: deque[str] = deque()
+        self._tree = Tree(top, self._workers, pace)
+        self._followers: dict[str, FolderFollower] = {}
+        self._untidy: set[str] = set()
         self._unreadable: dict[Location, float] = {}  # since when
         self._given_up: set[Location] = set()
         self._warned_of_record = False
@@ -63,90 +57,92 @@ class ExecutorLogs:
     def missed_some(self) -> bool:
         return bool(self._given_up) or self._warned_of_record
 
-    def poll(self, *, everything: bool = False) -> Iterator[tuple[str, Record]]:
-        """List each live file, and read it to that length. Raises OSError at the end if not."""
-        failure = None
-        behind: list[tuple[str, Cursor, int]] = []
-        for name in self._live_folders(everything):
-            for cursor, size in self._list_folder(name):
-                behind.append((name, cursor, size))
-                with contextlib.suppress(OSError):  # the second try reports it
-                    yield from self._read_file(name, cursor, size, math.inf)
-        since = time.monotonic()  # files that are held open are all waited for at once
-        for name, cursor, size in behind:
+    def poll(self, *, everything: bool = False) -> _Records:
+        """All that was stored when it began, or an OSError. After that, poll again.
+
+        `everything` also lists the quiet folders of workers that append.
+        """
+        behind: list[Listing] = []
+        for listing in self._news(math.inf if everything else self._quiet_seconds):
+            with contextlib.suppress(OSError):  # the second try reports it
+                for file in self._unread(listing):
+                    yield from self._read_file(listing, file, math.inf)
+                    if file.is_behind:
+                        break
+            if not self._finished(listing):
+                behind.append(listing)
+        failure, since = None, time.monotonic()  # files that are held open are waited for at once
+        for listing in behind:
             try:
-                yield from self._read_file(name, cursor, size, since)
+                yield from self._read_the_rest(listing, since)
             except OSError as error:
-                failure = self._could_not_read(cursor.file, error) or failure
-            else:
-                self._unreadable.pop(cursor.file, None)
-                self._given_up.discard(cursor.file)
+                failure = error
         if failure:
             raise failure
 
     def tidy(self) -> None:
         """Clear away what killed workers have left."""
-        for name, folder in self._folders.items():
-            if folder.untidy:
-                (self._top / name).tidied()
+        for name in sorted(self._untidy):
+            (self._top / name).tidied()
 
-    def _live_folders(self, everything: bool) -> list[str]:
-        self._pace()
-        now = time.monotonic()
-        live: list[str] = []
-        quiet: list[str] = []
-        for entry in self._top.entries():
-            seconds = entry.name.partition(".")[0]
-            if not (entry.is_dir and seconds.isdecimal() and int(seconds) >= self._since):
-                continue
-            folder = self._folders.get(entry.name)
-            if folder is None:
-                folder = self._folders[entry.name] = _Folder(entry.modified, now)
-            if folder.modified != entry.modified or not entry.modified:
-                folder.modified, folder.active = entry.modified, now
-            is_live = everything or now - folder.active < self._quiet_seconds
-            (live if is_live else quiet).append(entry.name)
-        self._sweep = self._sweep or deque(quiet)
-        swept = [self._sweep.popleft() for _ in range(min(_SWEPT_PER_POLL, len(self._sweep)))]
-        return list(dict.fromkeys(live + swept))
+    def _workers(self, name: str, entries: Sequence[Entry]) -> list[str]:
+        starts = () if name else ((e.name, worker_started(e.name)) for e in entries if e.is_dir)
+        return [worker for worker, start in starts if start is not None and start >= self._since]
 
-    def _list_folder(self, name: str) -> Iterator[tuple[Cursor, int]]:
-        folder, place = self._folders[name], self._top / name
-        self._pace()
-        entries = place.entries()
-        folder.untidy = any(entry.name.startswith(".") for entry in entries)
-        for entry in event_files(entries):
-            cursor = folder.cursors.get(entry.name)
-            if cursor is None:
-                cursor = folder.cursors[entry.name] = Cursor(place / entry.name, self._on_damage)
-            if cursor.offset < entry.size:
-                folder.active = time.monotonic()
-                yield cursor, entry.size
+    def _news(self, quiet_seconds: float) -> Iterator[Listing]:
+        with contextlib.suppress(FileNotFoundError):  # no worker has begun
+            news = self._tree.news(flat=True, quiet_seconds=quiet_seconds)
+            yield from (listing for listing in news if listing.folder.name)
 
-    def _read_file(
-        self, name: str, cursor: Cursor, size: int, since: float
-    ) -> Iterator[tuple[str, Record]]:
-        if cursor.offset < size:
-            self._pace()
-            for data, found in cursor.read(size, since=since):
-                yield from ((name, record) for record in self._records(cursor, data, found))
+    def _unread(self, listing: Listing) -> list[FollowedFile]:
+        name = listing.folder.name
+        if name not in self._followers:
+            self._followers[name] = FolderFollower(self._top / name, self._on_damage, skip=True)
+        is_untidy = any(entry.name.startswith(".") for entry in listing.entries)
+        (self._untidy.add if is_untidy else self._untidy.discard)(name)
+        return self._followers[name].unread(listing.entries)
 
-    def _records(self, cursor: Cursor, data: bytes, found: Scan) -> Iterator[Record]:
-        for payload in record_payloads(data, found):
+    def _finished(self, listing: Listing) -> bool:
+        if self._followers[listing.folder.name].is_behind:
+            return False
+        listing.done()
+        return True
+
+    def _read_the_rest(self, listing: Listing, since: float, listings: int = _LISTINGS) -> _Records:
+        for file in self._unread(listing):
             try:
-                yield decode_record(payload)
-            except ValueError as error:
-                if not self._warned_of_record:
-                    self._warned_of_record = True
-                    self._warn(f"skipped a record in {cursor.file}: {error}")
+                yield from self._read_file(listing, file, since)
+            except OSError as error:
+                if isinstance(error, FileNotFoundError) and listings > 1:  # as by a compaction
+                    listing = self._tree.look(listing.folder)
+                    yield from self._read_the_rest(listing, since, listings - 1)
+                    return
+                self._give_up_or_raise(file.cursor.file, error)
+        self._finished(listing)
 
-    def _could_not_read(self, file: Location, error: OSError) -> OSError | None:
-        """An error for the poll, until the file's deadline has passed."""
+    def _read_file(self, listing: Listing, file: FollowedFile, since: float) -> _Records:
+        name = listing.folder.name
+        self._pace()
+        for data, found in self._followers[name].read_file(file, since):
+            for payload in record_payloads(data, found):
+                try:
+                    record = decode_record(payload)
+                except ValueError as error:
+                    if not self._warned_of_record:
+                        self._warned_of_record = True
+                        self._warn(f"skipped a record in {file.cursor.file}: {error}")
+                else:
+                    yield name, record
+        if since < math.inf or not file.is_behind:
+            self._unreadable.pop(file.cursor.file, None)
+            self._given_up.discard(file.cursor.file)
+
+    def _give_up_or_raise(self, file: Location, error: OSError) -> None:
+        """Until its deadline has passed, a file holds back its worker's later ones."""
         since = self._unreadable.setdefault(file, time.monotonic())
         text = str(error) if isinstance(error, HeldOpenError) else f"cannot read {file}: {error}"
         if time.monotonic() - since < self._patience_seconds:
-            return OSError(text)
+            raise OSError(text) from error
         if file not in self._given_up:
             self._given_up.add(file)
             self._warn(f"{text}; going on without it")
-        return None
