@@ -29,7 +29,7 @@ def no_sweep(monkeypatch):
     monkeypatch.setattr(tree, "_SWEPT_PER_POLL", 0)
 
 
-def test_calls_follow_the_writes_and_not_the_workers(hdfs, hdfs_dir):
+def test_calls_follow_the_writes_and_not_the_workers(hdfs_dir):
     top = locate(hdfs_dir)
     sinks = [sink_for(top / worker(number), "") for number in range(60)]
     logs = open_logs(top)
@@ -38,14 +38,14 @@ def test_calls_follow_the_writes_and_not_the_workers(hdfs, hdfs_dir):
         list(pool.map(lambda n: sinks[n].write(record(n)), range(60)))
     assert sorted(numbers(logs)) == list(range(60))
     assert numbers(logs) == []
-    assert reads_of(hdfs, lambda: numbers(logs)) == ([], 3)
+    assert reads_of(lambda: numbers(logs)) == ([], 3)
     for number in range(10):
         sinks[number].write(record(100 + number))
-    found, calls = reads_of(hdfs, lambda: numbers(logs))
+    found, calls = reads_of(lambda: numbers(logs))
     assert sorted(found) == list(range(100, 110))
     assert 21 <= calls <= 23
     assert numbers(logs) == []
-    assert reads_of(hdfs, lambda: numbers(logs, everything=True)) == ([], 3)
+    assert reads_of(lambda: numbers(logs, everything=True)) == ([], 3)
 
 
 @pytest.mark.usefixtures("no_sweep")

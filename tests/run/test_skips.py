@@ -48,12 +48,11 @@ def test_a_hundred_thousand_scalars_cost_under_100_kb(tmp_path, monkeypatch):
     store(tmp_path / worker(1), b"".join(HUNDRED_THOUSAND))
     monkeypatch.setattr(LocalStore, "read", read)
     assert numbers(open_logs(locate(tmp_path))) == list(range(13))
-    print("local", sum(fetched), len(fetched), sum(map(len, HUNDRED_THOUSAND)))
     assert sum(fetched) < 100_000
 
 
 @pytest.mark.parametrize("writes", [[b"".join(HUNDRED_THOUSAND)], HUNDRED_THOUSAND], ids=len)
-def test_on_hdfs_they_cost_one_call_for_each_file(hdfs, hdfs_dir, monkeypatch, writes):
+def test_on_hdfs_they_cost_one_call_for_each_file(hdfs_dir, monkeypatch, writes):
     def read(*args):
         fetched.append(len((found := real(*args))[1]))
         return found
@@ -64,8 +63,7 @@ def test_on_hdfs_they_cost_one_call_for_each_file(hdfs, hdfs_dir, monkeypatch, w
         sink.write(each)
     monkeypatch.setattr(hdfs_store, "_read_range", read)
     files = len((top / worker(1)).entries())
-    assert reads_of(hdfs, lambda: numbers(open_logs(top))) == (list(range(13)), 2 + files)
-    print("hdfs", sum(fetched), len(fetched), files)
+    assert reads_of(lambda: numbers(open_logs(top))) == (list(range(13)), 2 + files)
     assert sum(fetched) < 100_000
 
 

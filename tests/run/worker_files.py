@@ -1,9 +1,10 @@
 """Workers' files whose records are plain numbers, so that no test here rests on their format."""
 
 import re
-import time
+from unittest import mock
 
 import pytest
+from hdfs_native import Client
 
 from bigdl_tb.run.logs import executor_logs
 from tests.support import framed
@@ -36,13 +37,11 @@ def numbers(logs, **options):
     return [number for _, number in logs.poll(**options)]
 
 
-def reads_of(hdfs, action):
-    """The action's result, and its reads by the NameNode's own count."""
+def reads_of(action):
+    """The action's result, and how many of the client's calls went to the NameNode."""
 
-    def count():
-        time.sleep(1.2)  # it keeps its figures for a second
-        [bean] = hdfs.jmx("Hadoop:service=NameNode,name=NameNodeActivity")
-        return bean["GetListingOps"] + bean["GetBlockLocations"] + bean["FileInfoOps"]
+    def spy(name):
+        return mock.patch.object(Client, name, autospec=True, side_effect=getattr(Client, name))
 
-    before = count()
-    return action(), count() - before
+    with spy("list_status") as lists, spy("read") as opens, spy("get_file_info") as stats:
+        return action(), lists.call_count + opens.call_count + stats.call_count
