@@ -1,0 +1,148 @@
+"""Following the workers' files."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from bigdl_tb.format.records import Record, decode_record, record_payloads
+from bigdl_tb.reader.cursor import HeldOpenError, OnDamage, warn_of_damage
+from bigdl_tb.reader.following import FolderFollower, FollowedFile
+from bigdl_tb.reader.tree import Listing, Tree
+from bigdl_tb.run.layout import worker_started
+from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.store import Entry
+
+# For workers of the first release, which append on HDFS. One that is idle for a minute ends its
+# file, and its next one changes the folder's time.
+QUIET_SECONDS = 180.0
+_LISTINGS = 3  # of a folder whose files vanish as they are read
+
+_Records = Iterator[tuple[str, Record]]
+
+
+class ExecutorLogs:
+    """Yields each record once, in its worker's order, with the name of that worker's folder.
+
+    Folders from before `since` belong to earlier runs, and are never opened. `pace` is called
+    before each folder is listed, and before each file is read.
+    """
+
+    def __init__(
+        self,
+        top: Location,
+        warn: Callable[[str], None],
+        *,
+        since: float = 0.0,
+        patience_seconds: float = 0.0,
+        quiet_seconds: float = QUIET_SECONDS,
+        pace: Callable[[], None] = lambda: None,
+        on_damage: OnDamage = warn_of_damage,
+    ) -> None:
+        self._top = top
+        self._warn = warn
+        self._since = int(since)
+        self._patience_seconds = patience_seconds
+        self._quiet_seconds = quiet_seconds
+        self._pace = pace
+        self._on_damage = on_damage
+        self._tree = Tree(top, self._workers, pace)
+        self._followers: dict[str, FolderFollower] = {}
+        self._untidy: set[str] = set()
+        self._unreadable: dict[Location, float] = {}  # since when
+        self._given_up: set[Location] = set()
+        self._warned_of_record = False
+
+    @property
+    def missed_some(self) -> bool:
+        return bool(self._given_up) or self._warned_of_record
+
+    def poll(self, *, everything: bool = False) -> _Records:
+        """All that was stored when it began, or an OSError. After that, poll again.
+
+        `everything` also lists the quiet folders of workers that append.
+        """
+        behind: list[Listing] = []
+        for listing in self._news(math.inf if everything else self._quiet_seconds):
+            with contextlib.suppress(OSError):  # the second try reports it
+                for file in self._unread(listing):
+                    yield from self._read_file(listing, file, math.inf)
+                    if file.is_behind:
+                        break
+            if not self._finished(listing):
+                behind.append(listing)
+        failure, since = None, time.monotonic()  # files that are held open are waited for at once
+        for listing in behind:
+            try:
+                yield from self._read_the_rest(listing, since)
+            except OSError as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def tidy(self) -> None:
+        """Clear away what killed workers have left."""
+        for name in sorted(self._untidy):
+            (self._top / name).tidied()
+
+    def _workers(self, name: str, entries: Sequence[Entry]) -> list[str]:
+        starts = () if name else ((e.name, worker_started(e.name)) for e in entries if e.is_dir)
+        return [worker for worker, start in starts if start is not None and start >= self._since]
+
+    def _news(self, quiet_seconds: float) -> Iterator[Listing]:
+        with contextlib.suppress(FileNotFoundError):  # no worker has begun
+            news = self._tree.news(flat=True, quiet_seconds=quiet_seconds)
+            yield from (listing for listing in news if listing.folder.name)
+
+    def _unread(self, listing: Listing) -> list[FollowedFile]:
+        name = listing.folder.name
+        if name not in self._followers:
+            self._followers[name] = FolderFollower(self._top / name, self._on_damage, skip=True)
+        is_untidy = any(entry.name.startswith(".") for entry in listing.entries)
+        (self._untidy.add if is_untidy else self._untidy.discard)(name)
+        return self._followers[name].unread(listing.entries)
+
+    def _finished(self, listing: Listing) -> bool:
+        if self._followers[listing.folder.name].is_behind:
+            return False
+        listing.done()
+        return True
+
+    def _read_the_rest(self, listing: Listing, since: float, listings: int = _LISTINGS) -> _Records:
+        for file in self._unread(listing):
+            try:
+                yield from self._read_file(listing, file, since)
+            except OSError as error:
+                if isinstance(error, FileNotFoundError) and listings > 1:  # as by a compaction
+                    listing = self._tree.look(listing.folder)
+                    yield from self._read_the_rest(listing, since, listings - 1)
+                    return
+                self._give_up_or_raise(file.cursor.file, error)
+        self._finished(listing)
+
+    def _read_file(self, listing: Listing, file: FollowedFile, since: float) -> _Records:
+        name = listing.folder.name
+        self._pace()
+        for data, found in self._followers[name].read_file(file, since):
+            for payload in record_payloads(data, found):
+                try:
+                    record = decode_record(payload)
+                except ValueError as error:
+                    if not self._warned_of_record:
+                        self._warned_of_record = True
+                        self._warn(f"skipped a record in {file.cursor.file}: {error}")
+                else:
+                    yield name, record
+        if since < math.inf or not file.is_behind:
+            self._unreadable.pop(file.cursor.file, None)
+            self._given_up.discard(file.cursor.file)
+
+    def _give_up_or_raise(self, file: Location, error: OSError) -> None:
+        """Until its deadline has passed, a file holds back its worker's later ones."""
+        since = self._unreadable.setdefault(file, time.monotonic())
+        text = str(error) if isinstance(error, HeldOpenError) else f"cannot read {file}: {error}"
+        if time.monotonic() - since < self._patience_seconds:
+            raise OSError(text) from error
+        if file not in self._given_up:
+            self._given_up.add(file)
+            self._warn(f"{text}; going on without it")
