@@ -60,10 +60,11 @@ chaos: need-java need-maven $(VENV)/.installed-test ## Train while Spark and HDF
 	@$(PY) -m tests.cluster.jars
 	$(PY) -m tests.chaos $(ARGS)
 
-lint: $(VENV)/.installed-test ## Check style and types
+lint: $(VENV)/.installed-test ## Check style, types and layers
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
+	"$(BIN)/lint-imports" --no-cache
 
 fuzz: $(VENV)/.installed-test ## Fuzz the parsers for ten minutes; ARGS go to libFuzzer
 	$(PY) -m pip install --quiet atheris

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest import mock
 
-from bigdl_tb.run import worker
 from bigdl_tb.run.identity import new_record
-from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.task_log import TaskLog
+
+from bigdl_tb.run import worker
+from bigdl_tb.run.spec import RunSpec
 
 TAGS = [f"tag {n}" for n in range(10)]
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bigdl_tb.run.overview import Curves, as_text
+from bigdl_tb.run.overview import as_text
+from bigdl_tb.run.repair.rewrite import Curves
 
 _COLUMNS, _CELL = 2, 440
 _LEFT, _TOP, _WIDTH, _HEIGHT = 70, 32, 340, 160
@@ -39,9 +40,9 @@ def draw(charts: Mapping[str, Curves], note: str) -> str:
 
 
 def _chart(title: str, curves: Curves, colours: Mapping[str, str]) -> Iterator[str]:
-    first = min(int(steps[0]) for steps, _ in curves.values())
-    last = max(int(steps[-1]) for steps, _ in curves.values())
-    finite = np.concatenate([values[np.isfinite(values)] for _, values in curves.values()])
+    first = min(int(steps[0]) for steps, _, _ in curves.values())
+    last = max(int(steps[-1]) for steps, _, _ in curves.values())
+    finite = np.concatenate([values[np.isfinite(values)] for _, _, values in curves.values()])
     low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 0.0)
     yield _text(_LEFT, 20, _shorten(title, 46), 'font-size="13" font-weight="bold"')
     yield f'<path d="M{_LEFT} {_TOP}v{_HEIGHT}h{_WIDTH}" fill="none" stroke="#999"/>'
@@ -55,7 +56,7 @@ def _chart(title: str, curves: Curves, colours: Mapping[str, str]) -> Iterator[s
         yield _text(
             _LEFT + _WIDTH * share, _TOP + _HEIGHT + 15, str(step), f'text-anchor="{anchor}"'
         )
-    for index, (name, (steps, values)) in enumerate(curves.items()):
+    for index, (name, (steps, _, values)) in enumerate(curves.items()):
         # Unsigned, since the distance between two steps may not fit an int64.
         offsets = steps.astype(np.uint64) - np.uint64(first % 2**64)
         xs = _LEFT + _WIDTH * _share(offsets.astype(float), 0, last - first)

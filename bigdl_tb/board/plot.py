@@ -5,9 +5,11 @@ import posixpath
 from bigdl_tb.board.cell import Output
 from bigdl_tb.board.chart import draw
 from bigdl_tb.reader.files import RunFiles, confirmed_files, entry_at
+from bigdl_tb.reader.points import scalar_curves
 from bigdl_tb.reader.tables import Tags, tag_set
 from bigdl_tb.run.layout import is_worker_folder
-from bigdl_tb.run.overview import Curves, run_curves, stored_curves
+from bigdl_tb.run.overview import run_curves
+from bigdl_tb.run.repair.rewrite import Curves
 from bigdl_tb.run.run import Run
 from bigdl_tb.run.spec import resolve_log_dir
 from bigdl_tb.storage.location import Location, Options, PathArg
@@ -27,7 +29,7 @@ def plot(
         top, runs = path._spec.folder, run_curves(path._spec, path._driver, wait=True)
     else:
         top = resolve_log_dir(path, storage_options)
-        runs = {files.name: stored_curves(files) for files in _runs(top)}
+        runs = {files.name: scalar_curves(files) for files in _runs(top)}
     known = sorted({tag for curves in runs.values() for tag in curves})
     if missing := sorted((wanted or set()) - set(known)):
         raise ValueError(f"{top} has no scalars tagged {missing}; it has {known[:_MAX_CHARTS]}")

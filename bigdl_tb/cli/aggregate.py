@@ -14,12 +14,12 @@ from bigdl_tb.cli.output import counted, json_line, progress
 @storage_option
 @json_option
 def aggregate(run: str, storage_options: dict[str, Any], as_json: bool) -> None:
-    """Rebuild train and validation from the executors' logs.
+    """Rebuild a run's summaries from the executors' logs.
 
     RUN is the folder <log_dir>/<app_name>. The driver's own points are kept. Running it again
     changes nothing.
     """
-    from bigdl_tb.run.rebuild import rebuild
+    from bigdl_tb.run.repair.rebuild import rebuild
     from bigdl_tb.storage.location import locate
 
     def warn(text: str) -> None:

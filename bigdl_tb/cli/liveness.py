@@ -8,7 +8,6 @@ from bigdl_tb.format.names import is_compacted, is_ours, write_order
 from bigdl_tb.reader.files import event_files
 from bigdl_tb.run.layout import EXECUTORS, SUMMARIES
 from bigdl_tb.run.manifest import Manifest, load_manifests
-from bigdl_tb.run.rebuild import looks_live
 from bigdl_tb.storage.location import Location
 
 QUIET_SECONDS = 300
@@ -25,7 +24,7 @@ class Liveness:
         vouched: float | None = None
         while True:
             manifests = self._at(place, required=_is_standard(below))
-            if any(map(looks_live, manifests)):
+            if any(manifest.looks_live for manifest in manifests):
                 return f"the run in {place} is live, or its driver died a moment ago"
             if manifests and vouched is None:  # the nearest run is the folder's own
                 vouched = _vouched_until(below, manifests)

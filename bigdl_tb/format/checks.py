@@ -43,6 +43,11 @@ def check_mapping(mapping: object, name: str) -> Mapping[Any, Any]:
     return mapping
 
 
+def check_metrics(metrics: object) -> list[tuple[str, float]]:
+    items = check_mapping({} if metrics is None else metrics, "metrics").items()
+    return [(check_tag(tag), check_number(value)) for tag, value in items]
+
+
 def check_number(value: Any, name: str = "value") -> float:
     if isinstance(value, float | int):
         try:

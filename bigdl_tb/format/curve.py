@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.events import value_event
-from bigdl_tb.format.scalars import as_read, encode_columns, exact_value, need_notes
-
-_LEAST_FOR_COLUMNS = 32
+from bigdl_tb.format.scalars import encode_columns, exact_value, need_notes
 
 
 class Curve(NamedTuple):
-    """By ascending step. A value is a number as it is read back, or a serialized `Summary.Value`."""
+    """By ascending step. A value is a number, or a serialized `Summary.Value`."""
 
     steps: NDArray[np.int64]
     times: NDArray[np.float64]
@@ -24,8 +22,6 @@ class Curve(NamedTuple):
         if not isinstance(values, np.ndarray):
             plain = all(isinstance(value, float) for value in values)
             values = np.array(values, np.float64) if plain else objects(values)
-        if values.dtype != object:
-            values = as_read(values)
         curve = cls(np.asarray(steps, np.int64), np.asarray(times, np.float64), values)
         return curve.select(curve.steps.argsort(kind="stable"))
 
@@ -48,8 +44,7 @@ class Curve(NamedTuple):
 
     def events(self, tag: str) -> bytes:
         steps, times, values = self
-        many = len(steps) >= _LEAST_FOR_COLUMNS
-        if many and values.dtype != object and not need_notes(values).any():
+        if values.dtype != object and not need_notes(values).any():
             return encode_columns([tag], np.zeros(len(steps), np.intp), values, steps, times)
         return b"".join(
             value_event(exact_value(tag, x) if isinstance(x, float) else x, step, time)
@@ -60,6 +55,15 @@ class Curve(NamedTuple):
 def objects(items: Sequence[Any]) -> NDArray[Any]:
     """One item a row, whatever NumPy would make of the items."""
     return np.fromiter(items, object, len(items))
+
+
+def run_starts(*columns: NDArray[Any]) -> NDArray[np.intp]:
+    """Where each run of equal rows begins."""
+    begins = np.zeros(len(columns[0]), bool)
+    begins[:1] = True
+    for column in columns:
+        begins[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(begins)
 
 
 def same_rows(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:

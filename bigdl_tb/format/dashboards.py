@@ -21,13 +21,14 @@ _KINDS = {
 }
 
 
-def session_values(hparams: Any) -> list[bytes]:
-    """One trial. With no experiment beside it, TensorBoard takes the columns from all trials."""
+def session_values(hparams: Any) -> dict[str, bytes]:
+    """One trial, by tag. With no experiment, TensorBoard takes the columns from all trials."""
     settings = {name: Value(**{_KINDS[type(x)][0]: x}) for name, x in _settings(hparams).items()}
-    return [
-        _hparams_value("session_start_info", {"hparams": settings}),
-        _hparams_value("session_end_info", {"status": api.STATUS_SUCCESS}),
-    ]
+    fields = {
+        "session_start_info": {"hparams": settings},
+        "session_end_info": {"status": api.STATUS_SUCCESS},
+    }
+    return {f"_hparams_/{name}": _hparams_value(name, each) for name, each in fields.items()}
 
 
 def experiment_value(hparams: Any, metrics: Iterable[str], domains: Any) -> bytes:

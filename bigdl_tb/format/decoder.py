@@ -36,11 +36,19 @@ class Decoded(NamedTuple):
 
 
 class Decoder:
-    """Keeps the given plugins and tags; None means all. A scalar's code indexes `tags`."""
+    """Keeps the given plugins and tags; None means all. A scalar's code indexes `tags`.
+
+    With `verbatim`, a scalar that is stored as a tensor is among the other values.
+    """
 
     def __init__(
-        self, plugins: Collection[str] | None = None, wanted: Collection[str] | None = None
+        self,
+        plugins: Collection[str] | None = None,
+        wanted: Collection[str] | None = None,
+        *,
+        verbatim: bool = False,
     ) -> None:
+        self._verbatim = verbatim
         self.tags: list[str] = []
         self.state = RunState()
         self._plugins = plugins
@@ -67,7 +75,7 @@ class Decoder:
             for plugin, tag, value in self.state.values(event):
                 if not self._keeps(plugin, tag):
                     continue
-                if plugin != "scalars":
+                if not self._is_scalar(plugin, value):
                     others.append(Value(plugin, tag, event.step, event.wall_time, value))
                 elif (number := scalar_number(value)) is not None:
                     rows.append((self._code(tag), event.step, number, event.wall_time))
@@ -84,6 +92,9 @@ class Decoder:
         resumes = [Resume(step, int(order.searchsorted(at)), count) for at, step, count in starts]
         return Decoded(scalars, others, resumes)
 
+    def _is_scalar(self, plugin: str, value: Any) -> bool:
+        return value.HasField("simple_value") if self._verbatim else plugin == "scalars"
+
     def _keeps(self, plugin: str, tag: str) -> bool:
         return (self._plugins is None or plugin in self._plugins) and (
             self._wanted is None or tag in self._wanted
@@ -97,6 +108,6 @@ class Decoder:
 
     def _scalar_code(self, value: Any) -> int | None:
         plugin, tag = self.state.classify(value)
-        if plugin != "scalars" or scalar_number(value) is None:
+        if not self._is_scalar(plugin, value) or scalar_number(value) is None:
             return None
         return self._code(tag) if self._keeps(plugin, tag) else UNWANTED

@@ -86,7 +86,9 @@ def from_version_1(listed: list[Any]) -> list[Partials]:
         steps, counts, times, states = zip(*sorted(each, key=lambda row: row[0]), strict=True)
         columns = np.array(steps, np.int64), np.array(counts, np.int64), np.array(times)
         found.append(
-            Partials(tag, how, *columns, objects(states) if how == "histogram" else np.array(states))
+            Partials(
+                tag, how, *columns, objects(states) if how == "histogram" else np.array(states)
+            )
         )
     return found
 

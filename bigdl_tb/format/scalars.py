@@ -41,7 +41,7 @@ def need_notes(values: Any) -> Any:
     return (abs(values) > 2**24) & (abs(values) < _LARGEST_SINGLE)
 
 
-def as_read(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def as_read(values: Any) -> NDArray[np.float64]:
     """What our readers give for `exact_value`."""
     with np.errstate(over="ignore"):
         return np.where(need_notes(values), values, values.astype(np.float32))
@@ -87,6 +87,9 @@ def encode_columns(
     times: NDArray[np.float64],
 ) -> bytes:
     """Encode points given as arrays, in order. Point `i` has the tag `tags[codes[i]]`."""
+    if len(codes) < _MATRIX_ROWS * len({len(tag) for tag in tags}):
+        columns = (each.tolist() for each in (values.astype(np.float64), steps, times))
+        return b"".join(map(encode_scalar, map(tags.__getitem__, codes.tolist()), *columns))
     with np.errstate(over="ignore"):
         singles = values.astype("<f4")
     prefixes = [_before_value(tag) for tag in tags]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bigdl_tb.format.curve import Curve
 from bigdl_tb.format.histogram import Histogram, exact_sum
+from bigdl_tb.format.scalars import as_read
 from bigdl_tb.metrics.combiner import Combiner, register
 
 Floats = NDArray[np.float64]
@@ -37,15 +38,18 @@ class Reduce(Combiner[Floats]):
         return states
 
     def curves(self, tag: str, steps: Any, times: Any, states: Floats) -> dict[str, Curve]:
-        return {tag: Curve.of(steps, times, self.numbers(states))}
+        return {tag: Curve(steps, times, as_read(self.numbers(states)))}
 
     def create(self) -> Floats:
         return np.array(self.EMPTY)
 
     def add(self, state: Floats, values: Any) -> Floats:
         values = np.asarray(values, np.float64).ravel()
-        new = self.group(values, np.ones(len(values)), _ONE_GROUP) if len(values) else []
-        return self.merge([state, *self.accept(np.array(new))]) if len(new) else state
+        if not len(values):
+            return state
+        return self.merge(
+            [state, *self.accept(self.group(values, np.ones(len(values)), _ONE_GROUP))]
+        )
 
     def merge(self, states: Sequence[Floats]) -> Floats:
         return self.merge_groups(np.array(states), _ONE_GROUP)[0]
@@ -190,3 +194,7 @@ def _sums(column: Floats, starts: Starts) -> Floats:
         return column
     numbers = column.tolist()
     return np.array([exact_sum(numbers[a:b]) for a, b in pairwise([*starts.tolist(), None])])
+
+
+REDUCES: dict[str, Reduce] = {each.name: each for each in (Mean(), Sum(), Min(), Max())}
+BUCKETS, LATEST = Buckets(), Latest()

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.curve import Curve, objects
+from bigdl_tb.format.scalars import as_read
 
 S = TypeVar("S")
 C = TypeVar("C", bound="type[Combiner[Any]]")
@@ -76,7 +77,8 @@ class Combiner(ABC, Generic[S]):
         rows = defaultdict(list)
         for step, time, state in zip(steps, times, states, strict=True):
             for name, value in self.summarize(tag, self.decode(state)).items():
-                rows[name].append((step, time, value))
+                stored = value if isinstance(value, bytes) else float(as_read(np.float64(value)))
+                rows[name].append((step, time, stored))
         return {name: Curve.of(*zip(*each, strict=True)) for name, each in rows.items()}
 
     def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.columns import Columns
-from bigdl_tb.format.decode import RunState, parse_events
+from bigdl_tb.format.curve import Curve
 from bigdl_tb.format.decoder import Decoded, Decoder, Value
 from bigdl_tb.reader.files import RunFiles
 
@@ -77,8 +77,8 @@ def read_news(run: RunFiles, decoder: Decoder, *, whole: bool = False) -> Iterat
 def standing(
     run: RunFiles, *, whole: bool = False, on_read: Callable[[], object] = lambda: None
 ) -> Standing:
-    """Values of every kind, in file order. `on_read` is called after each buffer."""
-    decoder = Decoder()
+    """All values, in file order, fit to be written again. `on_read` follows each buffer."""
+    decoder = Decoder(verbatim=True)
     scalars: list[Columns] = []
     others: list[_Values] = []
     for news in read_news(run, decoder, whole=whole):
@@ -101,19 +101,13 @@ def scalars_of(run: RunFiles, tags: Collection[str] | None) -> tuple[list[str], 
     return decoder.tags, parts
 
 
-def values_of(run: RunFiles, from_step: int | None = None, *, whole: bool = True) -> list[Value]:
-    """Values of every kind, in file order, each with its proto."""
-    state = RunState()
-    values: list[Value] = []
-    resumes: list[tuple[int, int]] = []
-    for data, found in run.scans(whole=whole):
-        for event in parse_events(data, found):
-            if state.resumes(event):
-                resumes.append((len(values), event.step))
-            for plugin, tag, proto in state.values(event):
-                if from_step is None or event.step >= from_step:
-                    values.append(Value(plugin, tag, event.step, event.wall_time, proto))
-    return _spared(_Values(values), resumes).values if resumes else values
+def scalar_curves(run: RunFiles, tags: Collection[str] | None = None) -> dict[str, Curve]:
+    names, parts = scalars_of(run, tags)
+    return curves_of(names, Columns.join(parts))
+
+
+def curves_of(tags: list[str], scalars: Columns) -> dict[str, Curve]:
+    return {tags[code]: Curve.of(c.step, c.wall_time, c.value) for code, c in scalars.by_code()}
 
 
 def _spared(points: _P, resumes: list[tuple[int, int]]) -> _P:

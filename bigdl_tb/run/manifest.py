@@ -65,7 +65,9 @@ def load_manifest(file: Location) -> Manifest:
         stored = json.loads(file.read())
         if stored["version"] > VERSION:
             raise ValueError(f"it has format version {stored['version']}; upgrade bigdl_tb")
-        manifest = Manifest(**{f.name: stored[f.name] for f in fields(Manifest) if f.name in stored})
+        manifest = Manifest(
+            **{f.name: stored[f.name] for f in fields(Manifest) if f.name in stored}
+        )
         manifest.resumes = {summary_name(n): int(step) for n, step in manifest.resumes.items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"cannot read {file}: {error}") from None

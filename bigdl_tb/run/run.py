@@ -8,23 +8,24 @@ from dataclasses import replace
 from typing import Any
 
 from bigdl_tb.format.checks import check_positive, check_step
-from bigdl_tb.run.driver import Driver
-from bigdl_tb.run.identity import new_record, process_name
+from bigdl_tb.run.driver.lifecycle import Driver
+from bigdl_tb.run.driver.summaries import RunSummary, RunTrainSummary, RunValidationSummary
+from bigdl_tb.run.layout import summary_name
 from bigdl_tb.run.spec import RunSpec, resolve_run_folder
-from bigdl_tb.run.summaries import RunTrainSummary, RunValidationSummary
-from bigdl_tb.run.task_log import TaskLog
+from bigdl_tb.run.worker.identity import new_record, process_name
+from bigdl_tb.run.worker.task_log import TaskLog
 from bigdl_tb.storage.location import Options, PathArg
 from bigdl_tb.storage.session import spark_context
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS
-from bigdl_tb.writer.summaries import TrainSummary, ValidationSummary
+from bigdl_tb.writer.summaries import Summary, TrainSummary, ValidationSummary
 
 
 class Run:
     """A job's logs, in `<log_dir>/<app_name>`.
 
     Tasks log in `task()` blocks. The driver reduces what they log to one point for each tag and
-    step in `train` and `validation`, whatever Spark retries. When storage fails, `on_error="warn"`
+    step in each summary, whatever Spark retries. When storage fails, `on_error="warn"`
     lets the job go on, and `"raise"` raises `WriteError`, which makes Spark retry the task.
     With `spark_metrics`, each stage's task times, GC, shuffle and spill go to the folder `spark`.
     """
@@ -79,21 +80,27 @@ class Run:
     ) -> TaskLog:
         """A block that logs one share of the data. When it returns, its values are in storage.
 
-        The share is `key`, or else the partition, `RANK` or the process. Name a `dataset` when
-        several jobs feed one point. With `parts`, a step settles once that many shares are past it.
+        `summary` is any folder below the run. The share is `key`, or else the partition, `RANK`
+        or the process. Name a `dataset` when several jobs feed one point. With `parts`, a step
+        settles once that many shares are past it.
         """
-        spec = self._current_spec()
-        if spec.closed:
-            raise ValueError(f"the run in {self.path} is closed")
+        spec = self._open_spec()
         return TaskLog(spec, new_record(spec, summary, dataset, key, parts))
 
+    def summary(self, name: str) -> Summary:
+        """The driver's side of the summary in any folder below the run, such as "trials/7"."""
+        name = summary_name(name)
+        if name not in self._summaries:
+            self._summaries[name] = RunSummary(name, self._spec, self._driver, self._in_use)
+        return self._summaries[name]
+
     def flush(self) -> None:
-        """Settle every step that the workers have logged so far, and store the summaries."""
+        """Settle every step logged so far, correct what late values have changed, and store it."""
         if self._driver and not self._driver.forked:
             self._driver.flush()
 
     def close(self) -> None:
-        """Flush, and correct what late values have changed. Does nothing on a worker."""
+        """Flush, and refuse further values. Does nothing on a worker."""
         if self._driver:
             self._driver.close()
 
@@ -122,17 +129,20 @@ class Run:
 
     def _attach(self, spec: RunSpec, driver: Driver | None) -> None:
         self._spec, self._driver = spec, driver
-        in_use = _InUse()
+        self._in_use = in_use = _InUse()
         if driver:
             weakref.finalize(in_use, _close_later, driver).atexit = False
-        self.train = RunTrainSummary(spec, driver, in_use)
-        self.validation = RunValidationSummary(spec, driver, in_use)
+        self.train = RunTrainSummary("train", spec, driver, in_use)
+        self.validation = RunValidationSummary("validation", spec, driver, in_use)
+        self._summaries: dict[str, Summary] = {"train": self.train, "validation": self.validation}
 
     def _current_spec(self) -> RunSpec:
-        if self._driver is None:
-            return self._spec
-        spec = self._driver.spec
-        return replace(spec, closed=True) if self._driver.closed else spec
+        return self._driver.spec if self._driver else self._spec
+
+    def _open_spec(self) -> RunSpec:
+        if (spec := self._current_spec()).closed:
+            raise ValueError(f"the run in {self.path} is closed")
+        return spec
 
 
 class _InUse:
@@ -141,5 +151,5 @@ class _InUse:
 
 def _close_later(driver: Driver) -> None:
     # A finalizer may run on any thread, the run's own included, so it must not wait.
-    if not driver.closed and not driver.forked:
+    if driver.is_live:
         threading.Thread(target=driver.close, name="bigdl_tb.Run.close", daemon=True).start()

@@ -4,7 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass
 
-from bigdl_tb.format.records import SUMMARIES as SUMMARIES
+from bigdl_tb.run.layout import EXECUTORS
 from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
 from bigdl_tb.storage.session import spark_setting
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
@@ -28,7 +28,7 @@ class RunSpec:
 
     @property
     def executors(self) -> Location:
-        return self.folder / "executors"
+        return self.folder / EXECUTORS
 
     def fail(self, error: OSError) -> None:
         """Apply `on_error`."""

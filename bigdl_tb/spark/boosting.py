@@ -10,7 +10,7 @@ from xgboost import collective
 from xgboost.callback import TrainingCallback
 
 from bigdl_tb.run.run import Run
-from bigdl_tb.run.task_log import TaskLog
+from bigdl_tb.run.worker.task_log import TaskLog
 
 # Outside Spark a process is one attempt, so a second fit would be averaged with the first.
 _local_fits: set[tuple[str, str]] = set()

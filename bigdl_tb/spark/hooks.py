@@ -3,7 +3,7 @@
 from typing import Any
 
 from bigdl_tb.run.run import Run
-from bigdl_tb.spark.side_log import check_name, open_spec
+from bigdl_tb.spark.arguments import check_name, open_spec
 
 
 def xgboost_callback(run: Run, *, name: str | None = None) -> Any:
@@ -20,11 +20,11 @@ def xgboost_callback(run: Run, *, name: str | None = None) -> Any:
 
 def streaming_listener(run: Run) -> Any:
     """For `spark.streams.addListener`: logs each query's batches to a folder in `streams/`."""
-    spec = open_spec(run)
+    open_spec(run)
     if run._driver is None or run._driver.forked:
         raise ValueError("a streaming listener belongs to the process that made the run")
     from bigdl_tb.spark.streaming import BatchLogger
 
-    listener = BatchLogger(run, spec)
+    listener = BatchLogger(run)
     run._driver.before_close.append(listener.finish)
     return listener

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from bigdl_tb.errors import WriteError
 from bigdl_tb.run.run import Run
+from bigdl_tb.spark.arguments import check_name, folder_name, open_spec
 from bigdl_tb.spark.ml_trials import Trial, model_trial, tuning_trials
-from bigdl_tb.spark.side_log import SideLog, check_name, folder_name, open_spec
 from bigdl_tb.storage.location import Location
 from bigdl_tb.writer.patience import Patience
-from bigdl_tb.writer.summaries import TrainSummary
+from bigdl_tb.writer.summaries import FolderSummary, Summary, TrainSummary
 
 _naming = threading.Lock()  # held until the folder exists
 
@@ -48,35 +49,36 @@ def log_tuning(run: Run | TrainSummary, model: Any, *, name: str | None = None) 
 
 
 class _Target:
+    """A run's named summaries; outside its driver, or beside a `TrainSummary`, plain writers."""
+
     def __init__(self, run: Any, kind: str, name: str) -> None:
-        self._name = folder_name(check_name(name))
+        self._name, self._kind = folder_name(check_name(name)), kind
+        self._spec, self._run = None, None
         if isinstance(run, TrainSummary):
             if run._engine.closed:
                 raise ValueError(f"the summary {run.path} is closed")
-            self._parent, self._raises = run._engine.folder.parent / kind, True
-            self._patience = run._engine.patience
+            self._parent, self._patience = run._engine.folder.parent / kind, run._engine.patience
         else:
-            spec = open_spec(run)
-            self._parent, self._raises = spec.folder / kind, spec.raises
-            self._patience = Patience(spec.timeout_millis)
+            self._spec = spec = open_spec(run)
+            self._parent, self._patience = spec.folder / kind, Patience(spec.timeout_millis)
+            self._run = run if run._driver and run._driver.is_live else None
 
     def write(self, trials: Sequence[tuple[str, Trial]]) -> str:
-        errors = []
         with _naming:
             folder = self._new_folder()
-            for name, trial in trials:
-                log = SideLog(folder / name, self._patience)
-                log.add_hparams(trial.params, trial.metrics)
-                log.add_text("parameters", _as_text(trial.params), 0)
-                for tag, values in trial.curves.items():
-                    log.add_series(tag, values, range(len(values)))
-                if error := log.store(close=True):
-                    errors.append(error)
-                    break
-        if errors and self._raises:
-            raise errors[0]
-        if errors:
-            warnings.warn(str(errors[0]), RuntimeWarning, stacklevel=3)
+            if self._run:
+                for name, trial in trials:
+                    _log(self._run.summary(f"{self._kind}/{folder.name}/{name}"), trial)
+                self._run.train.flush()
+                return str(folder)
+            try:
+                for name, trial in trials:
+                    with FolderSummary(folder / name, self._patience) as summary:
+                        _log(summary, trial)
+            except WriteError as error:
+                if self._spec is None:
+                    raise
+                self._spec.fail(error)
         return str(folder)
 
     def _new_folder(self) -> Location:
@@ -86,6 +88,13 @@ class _Target:
             return self._parent / f"{self._name}-{os.urandom(4).hex()}"
         names = itertools.chain([self._name], (f"{self._name}-{n}" for n in itertools.count(2)))
         return self._parent / next(name for name in names if name.lower() not in taken)
+
+
+def _log(summary: Summary, trial: Trial) -> None:
+    summary.add_hparams(trial.params, trial.metrics)
+    summary.add_text("parameters", _as_text(trial.params), 0)
+    for tag, values in trial.curves.items():
+        summary.add_series(tag, values, range(len(values)))
 
 
 def _as_text(params: dict[str, Any]) -> str:

@@ -11,11 +11,10 @@ from typing import Any
 from pyspark.sql import SparkSession
 from pyspark.sql.streaming.listener import StreamingQueryListener, StreamingQueryProgress
 
-from bigdl_tb.errors import WriteError
+from bigdl_tb.format.checks import check_tag
+from bigdl_tb.run.driver.outlet import Outlet
 from bigdl_tb.run.run import Run
-from bigdl_tb.run.spec import RunSpec
-from bigdl_tb.spark.side_log import SideLog, folder_name
-from bigdl_tb.writer.patience import Patience
+from bigdl_tb.spark.arguments import folder_name
 
 _LAST_EVENT_SECONDS = 10.0
 
@@ -23,15 +22,13 @@ _LAST_EVENT_SECONDS = 10.0
 class BatchLogger(StreamingQueryListener):
     """A query's `id` lasts as long as its checkpoint, and its `runId` for one start."""
 
-    def __init__(self, run: Run, spec: RunSpec) -> None:
+    def __init__(self, run: Run) -> None:
         self._run = run  # a run that nothing refers to closes
-        self._spec = spec
-        self._patience = Patience(spec.timeout_millis)
         self._changed = threading.Condition()
-        self._logs: dict[str, SideLog] = {}  # by runId, like the next two
+        self._logs: dict[str, Outlet] = {}  # by runId, like the next two
         self._last_batches: dict[str, int] = {}
         self._running: set[str] = set()
-        self._finished = self._in_outage = False
+        self._finished = False
 
     def onQueryStarted(self, event: Any) -> None:  # noqa: N802
         self._running.add(str(event.runId))  # with no lock: `start()` is waiting
@@ -49,8 +46,7 @@ class BatchLogger(StreamingQueryListener):
         with self._changed:
             self._running.discard(str(event.runId))
             self._changed.notify_all()
-            if log := self._logs.pop(str(event.runId), None):
-                self._report(log.store(close=True))
+            self._logs.pop(str(event.runId), None)
 
     def finish(self, seconds: float) -> None:
         """Called as the run closes. Spark's events lag behind, so some may not have come yet."""
@@ -67,12 +63,9 @@ class BatchLogger(StreamingQueryListener):
                 for progress in recent if run_id in self._running else ():
                     self._log(progress)
             self._finished = True
-            errors = [self._logs.popitem()[1].store(close=True) for _ in list(self._logs)]
         if not complete:
             text = "the listener did not hear a query end, so its last batches may be missing"
             warnings.warn(text, RuntimeWarning, stacklevel=1)
-        if error := next(filter(None, errors), None):
-            raise error
 
     def _log(self, progress: Any) -> None:
         run_id, batch = str(progress.runId), progress.batchId
@@ -82,18 +75,13 @@ class BatchLogger(StreamingQueryListener):
         self._last_batches[run_id] = batch
         if run_id not in self._logs:
             name = f"{folder_name(progress.name or 'query')}-{str(progress.id)[:8]}"
-            self._logs[run_id] = SideLog(self._spec.folder / "streams" / name, self._patience)
+            assert self._run._driver
+            self._logs[run_id] = self._run._driver.outlets[f"streams/{name}"]
             self._logs[run_id].resume(batch)  # a restart may run a batch again
         log = self._logs[run_id]
         for tag, value in _figures(progress):
-            log.add_scalar(tag, value, batch)
-        self._report(log.store(close=False))
-
-    def _report(self, error: WriteError | None) -> None:
-        # Never raise: only Spark would see it.
-        if error and not self._in_outage:
-            warnings.warn(str(error), RuntimeWarning, stacklevel=1)
-        self._in_outage = error is not None
+            log.add_scalar(check_tag(tag), float(value), batch)
+        log.engine.hurry()  # a failure is for the run's flush() or close() to report
 
 
 def _recent(query: Any) -> list[Any]:

@@ -9,6 +9,7 @@ T = TypeVar("T")
 
 CALL_SECONDS = 10.0
 _MAX_CALL_SECONDS = 300.0
+_FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 0.05, 1.0
 _SLOWEST_BYTES_PER_SECOND = 2 << 20
 
 
@@ -62,13 +63,25 @@ class Caller:
         return result
 
 
-def persist(action: Callable[[], T], seconds: float) -> T:
-    """Try again after an OSError, for that long, unless waiting cannot help."""
-    until = time.monotonic() + seconds
+def keep_trying(action: Callable[[], T], goes_on: Callable[[Exception], bool]) -> T:
+    """With growing pauses, for as long as `goes_on` says so of each error."""
+    pause = _FIRST_PAUSE_SECONDS
     while True:
         try:
             return action()
-        except OSError as error:
-            if time.monotonic() > until or isinstance(error, PermissionError | NotADirectoryError):
+        except Exception as error:
+            if not goes_on(error):
                 raise
-            time.sleep(min(0.5, seconds))
+        time.sleep(pause)
+        pause = min(2 * pause, _LAST_PAUSE_SECONDS)
+
+
+def persist(action: Callable[[], T], seconds: float) -> T:
+    """Try again after an OSError, for that long, unless waiting cannot help."""
+    until = time.monotonic() + seconds
+
+    def may_pass(error: Exception) -> bool:
+        lasting = isinstance(error, PermissionError | NotADirectoryError)
+        return isinstance(error, OSError) and not lasting and time.monotonic() <= until
+
+    return keep_trying(action, may_pass)

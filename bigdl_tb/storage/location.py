@@ -77,6 +77,14 @@ class Location:
             except (FileNotFoundError, NotADirectoryError):
                 place = place.parent
 
+    def exists(self) -> bool:
+        """Raises OSError if storage cannot tell."""
+        try:
+            self.store.stat(self.path)
+        except FileNotFoundError:
+            return False
+        return True
+
     def read(self) -> bytes:
         return self.store.read(self.path, 0, self.store.stat(self.path).size)
 

@@ -1,11 +1,12 @@
 """The one engine behind every writer: a queue, a thread and a sink."""
 
+import contextlib
 import math
 import threading
 import time
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from bigdl_tb.errors import WriteError
 from bigdl_tb.format.checks import (
@@ -17,6 +18,7 @@ from bigdl_tb.format.checks import (
     check_tag,
     known_tags,
 )
+from bigdl_tb.storage.deadline import keep_trying
 from bigdl_tb.storage.location import Location, not_a_folder
 from bigdl_tb.writer import health, lifetime
 from bigdl_tb.writer.patience import Patience
@@ -28,7 +30,18 @@ _USUAL_FLUSH_SECONDS = 1.0
 _SEGMENT_FLUSH_SECONDS = 30.0
 _SHORTEST_FLUSH_SECONDS = 0.01
 _STAGED_ITEMS = 4 * 8192
-_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 1.0
+
+
+def check_event_size(size: int) -> None:
+    if size > MAX_EVENT_BYTES:
+        raise ValueError(f"an event of {size:,} bytes is over the limit of 64 MiB")
+
+
+class Pause(NamedTuple):
+    """What can be done while a writer stands still."""
+
+    new_file: Callable[[str], None]  # for the next write to this folder below the writer's
+    put_first: Callable[[bytes, int], None]  # ahead of all that is queued
 
 
 class Engine:
@@ -71,6 +84,7 @@ class Engine:
         self._error: Exception | None = None
         self._reported_drops = 0
         self._hold = False
+        self._turn = threading.Lock()  # at the sink
 
     def _after_fork(self) -> None:
         closed = self.closed
@@ -124,8 +138,8 @@ class Engine:
 
     def put(self, records: bytes = b"", count: int = 0) -> None:
         """Queue `count` framed events."""
-        if count == 1 and len(records) > MAX_EVENT_BYTES:
-            raise ValueError(f"an event of {len(records):,} bytes is over the limit of 64 MiB")
+        if count == 1:
+            check_event_size(len(records))
         if self._thread is None:
             self.start()
         if not self._queue.put(records, count, wait=threading.current_thread() is not self._thread):
@@ -161,6 +175,19 @@ class Engine:
             self._thread.join(seconds)
         self._queue.abandon()  # nothing is left, but the thread may be trying to make its file
         self._report_drops()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[Pause]:
+        """All that was logged before is in storage, and no write is under way until this ends."""
+        seconds = self.patience.seconds(last_chance=True)
+        stored = self._queue.await_written(self._queue.hurry(), seconds)
+        if not (stored and self._sink and self._turn.acquire(timeout=seconds)):
+            raise self._write_error(f"{self.stats.queued:,} events are waiting")
+        try:
+            yield Pause(self._sink.new_file, self._queue.put_first)
+        finally:
+            self._turn.release()
+            self.hurry()
 
     def abandon(self) -> None:
         self.hurry(close=True)
@@ -210,15 +237,16 @@ class Engine:
                     self._on_tick()
                 queue.hurry()
             closed = queue.closed  # read first: a close after an empty `take` brings more events
-            if batch := queue.take():
-                started = time.monotonic()
-                hold, self._hold = self._hold and not closed, False
-                if self._write(sink, b"".join(records for records, _ in batch), hold):
-                    queue.done(batch, time.monotonic() - started)
-            elif sink.due <= time.monotonic() or (closed and sink.due < math.inf):
-                self._write(sink, b"")
-            elif closed:
-                return
+            with self._turn:
+                if batch := queue.take():
+                    started = time.monotonic()
+                    hold, self._hold = self._hold and not closed, False
+                    if self._write(sink, b"".join(records for records, _ in batch), hold):
+                        queue.done(batch, time.monotonic() - started)
+                elif sink.due <= time.monotonic() or (closed and sink.due < math.inf):
+                    self._write(sink, b"")
+                elif closed:
+                    return
 
     def _flush_seconds(self, sink: AnySink) -> float:
         if self._flush_millis:
@@ -228,18 +256,20 @@ class Engine:
 
     def _write(self, sink: AnySink, records: bytes, hold: bool = False) -> bool:
         """Try until the records are stored, or the queue is abandoned."""
-        pause = 0.0
-        while not self._queue.abandoned:
-            try:
-                sink.retry() if pause else sink.write(records, hold=hold)
-            except Exception as error:
-                self._error = error
-                self._queue.retries += 1
-            else:
-                self._error = None
-                return True
-            finally:
-                self._first_try.set()
-            pause = min(2 * pause or _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
-            time.sleep(pause)
-        return False
+        self._error = None
+
+        def attempt() -> bool:
+            if self._queue.abandoned:
+                return False
+            sink.retry() if self._error else sink.write(records, hold=hold)
+            self._error = None
+            self._first_try.set()
+            return True
+
+        def goes_on(error: Exception) -> bool:
+            self._error = error
+            self._queue.retries += 1
+            self._first_try.set()
+            return True
+
+        return keep_trying(attempt, goes_on)

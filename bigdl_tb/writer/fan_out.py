@@ -47,3 +47,6 @@ class FanOut:
             sink.write(b"".join(self._unsent.pop(name)))
             self.segmented |= sink.segmented
         self._failed = None
+
+    def new_file(self, below: str) -> None:
+        self._sinks.pop(below, None)

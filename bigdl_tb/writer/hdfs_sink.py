@@ -49,6 +49,9 @@ class HdfsSink:
         else:
             self._publish()
 
+    def new_file(self, below: str) -> None:
+        self.file = None
+
     def _publish(self) -> None:
         assert self._growing
         self._growing.publish(self._content)

@@ -24,6 +24,9 @@ class AnySink(Protocol):
 
     def retry(self) -> None: ...
 
+    def new_file(self, below: str) -> None:
+        """Between writes: have the next to this folder start a file, after all that are there."""
+
 
 def sink_for(folder: Location, suffix: str) -> AnySink:
     return (HdfsSink if folder.store.has_leases else Sink)(folder, suffix)
@@ -41,6 +44,8 @@ class Discard:
     def write(self, records: bytes, *, hold: bool = False) -> None: ...
 
     def retry(self) -> None: ...
+
+    def new_file(self, below: str) -> None: ...
 
 
 class Sink:
@@ -81,6 +86,9 @@ class Sink:
             raise
         self._length += len(self._header) + len(self._records)
         self._header = self._records = b""
+
+    def new_file(self, below: str) -> None:
+        self.file, self._needs_new_file = None, True
 
     def _send(self) -> None:
         landed = self._find_landed() if self._failures and not self._needs_new_file else None

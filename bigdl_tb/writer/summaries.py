@@ -8,20 +8,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bigdl_tb.format.checks import (
-    MAX_STEP,
     check_array,
-    check_mapping,
-    check_number,
+    check_metrics,
     check_step,
     check_steps,
     check_tag,
 )
+from bigdl_tb.format.curve import Curve
 from bigdl_tb.format.events import resume_events, value_event
 from bigdl_tb.format.histogram import Histogram
 from bigdl_tb.format.media import image_value
 from bigdl_tb.format.scalars import encode_columns
 from bigdl_tb.format.tensors import text_value
-from bigdl_tb.storage.location import Options, PathArg, below, locate
+from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
 from bigdl_tb.writer.base import Writer
 from bigdl_tb.writer.engine import Engine
 from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS, Patience
@@ -47,16 +46,20 @@ class Summary(Writer):
         storage_options: Options = None,
     ) -> None:
         folder = below(locate(log_dir, storage_options), app_name, "app_name") / self._FOLDER
-        super().__init__(Engine(folder, Patience(timeout_millis), flush_millis))
+        self._open(folder, Patience(timeout_millis), flush_millis)
         with contextlib.suppress(OSError):  # an outage is for flush() to report
             folder.require_folder()
         if resume_step is not None:
             self._engine.put(resume_events(check_step(resume_step, "resume_step")), 2)
 
+    def _open(self, folder: Location, patience: Patience, flush_millis: int | None) -> None:
+        self._folder = folder
+        super().__init__(Engine(folder, patience, flush_millis))
+
     @property
     def path(self) -> str:
         """The folder of this summary."""
-        return str(self._engine.folder)
+        return str(self._folder)
 
     def add_scalar(self, tag: str, value: Any, step: Any) -> None:
         self._engine.add_scalar(tag, value, step, time())
@@ -74,20 +77,21 @@ class Summary(Writer):
             rows = slice(start, start + _SERIES_ROWS)
             count = len(steps[rows])
             records = encode_columns([tag], codes[:count], values[rows], steps[rows], times[:count])
-            self._put(tag, int(steps[start]), records, count)
+            span = int(steps[rows].min()), int(steps[rows].max())
+            self._put(tag, span, int(steps[start]), records, count)
 
     def add_histogram(self, tag: str, values: Any, step: Any) -> None:
         tag, step = check_tag(tag), check_step(step)
         value = Histogram.of(check_array(values)).to_value(tag)
-        self._put(tag, step, value_event(value, step, time()), 1)
+        self._put(tag, (step, step), step, value_event(value, step, time()), 1)
 
     def add_text(self, tag: str, text: str, step: Any) -> None:
         """TensorBoard shows it as Markdown."""
-        self._note(tag, text_value(check_tag(tag), text), step)
+        self._note(check_tag(tag), text_value(check_tag(tag), text), step)
 
     def add_image(self, tag: str, image: Any, step: Any, *, dataformats: str = "CHW") -> None:
         """uint8 pixels run to 255, and others to 1. With `N` in `dataformats`, a grid."""
-        self._note(tag, image_value(check_tag(tag), image, dataformats), step)
+        self._note(check_tag(tag), image_value(check_tag(tag), image, dataformats), step)
 
     def add_hparams(
         self, hparams: Mapping[str, Any], metrics: Mapping[str, Any] | None = None, step: Any = 0
@@ -95,35 +99,38 @@ class Summary(Writer):
         """Make this summary a trial in the HParams dashboard. Its scalars are the metrics."""
         from bigdl_tb.format.dashboards import session_values
 
-        items = check_mapping({} if metrics is None else metrics, "metrics").items()
-        points, step = [(check_tag(tag), check_number(x)) for tag, x in items], check_step(step)
-        for value in session_values(hparams):
-            self._note("_hparams_", value, 0)
+        points, step = check_metrics(metrics), check_step(step)
+        for tag, value in session_values(hparams).items():
+            self._note(tag, value, 0)
         for tag, number in points:
             self.add_scalar(tag, number, step)
 
     def read_scalar(self, tag: str) -> list[list[Any]]:
         """`[step, value, wall_time]` by ascending step, with all that has been logged."""
+        from bigdl_tb.reader.files import RunFiles
+        from bigdl_tb.reader.points import scalar_curves
+
         tag = check_tag(tag)
         if not self._engine.closed:
             self._engine.flush()
-        return self._read_scalar(tag)
-
-    def _read_scalar(self, tag: str) -> list[list[Any]]:
-        from bigdl_tb.format.columns import Columns
-        from bigdl_tb.reader.files import RunFiles
-        from bigdl_tb.reader.points import scalars_of
-
-        points = Columns.join(scalars_of(RunFiles.of(self._engine.folder), {tag})[1])
-        points = points.select(points.step.argsort(kind="stable"))
-        return [list(row) for row in zip(*(column.tolist() for column in points[1:]), strict=True)]
+        return bigdl_rows(scalar_curves(RunFiles.of(self._folder), {tag}).get(tag))
 
     def _note(self, tag: str, value: bytes, step: Any) -> None:
         # A resumed job may well log its settings at step 0 again, which is no sign of a new start.
-        self._put(tag, MAX_STEP, value_event(value, check_step(step), time()), 1)
+        step = check_step(step)
+        self._put(tag, (step, step), None, value_event(value, step, time()), 1)
 
-    def _put(self, tag: str, first_step: int, records: bytes, count: int) -> None:
-        self._engine.put(records, count)
+    def _put(
+        self, tag: str, steps: tuple[int, int], first: int | None, events: bytes, count: int
+    ) -> None:
+        self._engine.put(events, count)
+
+
+class FolderSummary(Summary):
+    """Logs to any folder."""
+
+    def __init__(self, folder: Location, patience: Patience) -> None:
+        self._open(folder, patience, None)
 
 
 class ValidationSummary(Summary):
@@ -149,6 +156,10 @@ class TrainSummary(Summary):
     def get_summary_trigger(self, name: str) -> Callable[..., bool] | None:
         """`Loss` and `Throughput` fire at every step by default; other names have no trigger."""
         return self._triggers.get(_trigger_name(name))
+
+
+def bigdl_rows(curve: Curve | None) -> list[list[Any]]:
+    return [[step, value, time] for step, time, value in curve.rows()] if curve else []
 
 
 def _trigger_name(name: str) -> str:

@@ -145,7 +145,9 @@ class SummaryWriter(Writer):
         metrics = check_mapping(metric_dict, "metric_dict")
         values = [simple_value(check_tag(tag), check_number(x)) for tag, x in metrics.items()]
         trial = [experiment_value(hparam_dict, metrics, hparam_domain_discrete)]
-        events = [_event(value, 0, None) for value in trial + session_values(hparam_dict)]
+        events = [
+            _event(value, 0, None) for value in [*trial, *session_values(hparam_dict).values()]
+        ]
         events += [_event(value, global_step, None) for value in values]
         below = _folder(check_text(run_name or name or str(time()), "the trial's name"))
         self._engines[1].put(addressed(below, b"".join(events)), len(events))

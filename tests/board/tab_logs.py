@@ -8,6 +8,7 @@ from bigdl_tb import EventWriter
 from bigdl_tb.format.records import Record, encode_record
 from bigdl_tb.run.manifest import Manifest
 from bigdl_tb.storage.location import locate
+from tests.run.histories import partials
 from tests.support import scalar_event
 
 START = 1_790_000_000.0
@@ -28,7 +29,7 @@ def record(stage, partition, start, seconds, value=1.0, *, retry=0, tag="Loss", 
         "stage": stage,
         "partition": partition,
         "retry": retry,
-        "values": [(tag, stage, "mean", 1, 1.0, value, START + start)],
+        "values": partials([("mean", stage, value, 1)], START + start, tag),
         "health": HEALTH,
     }
     return Record(**usual | fields)

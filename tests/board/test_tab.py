@@ -11,13 +11,16 @@ from werkzeug.test import Client
 from bigdl_tb import Run
 from bigdl_tb.board.tab import curves, follower, timeline
 from bigdl_tb.board.tab.plugin import SparkTab
+from bigdl_tb.run.reduce.attempts import Attempts
 from tests.board.tab_logs import START, record, simulate
 from tests.support import eventually, run_python
 
 
-def added(model, records):
+def added(model, records, table=None):
+    table = table or Attempts()
     for each in records:
-        model.add(*(["worker"] if isinstance(model, timeline.Timeline) else []), each)
+        worker = ["worker"] if isinstance(model, timeline.Timeline) else []
+        model.add(*worker, each, table.add(each)[0])
     return model
 
 
@@ -72,11 +75,12 @@ def test_the_blocks_of_an_attempt_make_one_bar():
 def test_the_timeline_keeps_the_latest_attempts_and_old_failures(monkeypatch):
     monkeypatch.setattr(timeline, "MAX_ATTEMPTS", 40)
     monkeypatch.setattr(timeline, "MAX_NOTABLE", 5)
-    model = timeline.Timeline()
+    model, table = timeline.Timeline(), Attempts()
     for n in range(4):  # one file after another
         for step in range(500):
             state = "failed" if (n, step) == (2, 7) else "ok"
-            model.add(f"worker {n}", record(step, n, step, 0.5, state=state))
+            each = record(step, n, step, 0.5, state=state)
+            model.add(f"worker {n}", each, table.add(each)[0])
             assert len(model._attempts) <= 85
     found = sorted(attempt[4] for attempt in model.view(START, True)["attempts"])
     assert found == [7, *np.repeat(range(490, 500), 4)]
@@ -99,9 +103,10 @@ def test_a_sampled_curve_is_bounded_even_and_exact(monkeypatch):
 
 
 def test_provisional_values_go_when_their_block_fails():
-    model = added(curves.Curves(), [record(1, n, 0, 1, n, parts=2, state="open") for n in (0, 1)])
+    table, begun = Attempts(), [record(1, n, 0, 1, n, parts=2, state="open") for n in (0, 1)]
+    model = added(curves.Curves(), begun, table)
     assert model.view("", "")["curve"]["points"] == [("1", 0.5, 0, 1, 2, "0", "1")]
-    model.add(record(1, 1, 0, 2, parts=2, state="failed", values=[]))
+    added(model, [record(1, 1, 0, 2, parts=2, state="failed", values=[])], table)
     assert model.view("", "")["curve"]["points"] == [("1", 0, 0, 0, 1, "0", "0")]
 
 

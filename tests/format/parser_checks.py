@@ -6,7 +6,7 @@ from unittest import mock
 
 from bigdl_tb.format import decoder, fast_scan, framing
 from bigdl_tb.format.records import decode_record, record_payloads
-from bigdl_tb.run.reducer import Reducer
+from bigdl_tb.run.reduce.reducer import Reducer
 from tests.support import framed
 
 

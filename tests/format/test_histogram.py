@@ -76,10 +76,11 @@ def test_an_empty_bucket_stands_before_each_run_of_full_ones():
 
 @given(st.lists(arrays.arrays("f4", st.integers(0, 20)), min_size=1, max_size=5))
 def test_merging_equals_one_histogram_of_everything(parts):
-    merged = Histogram.merge([Histogram.of(part) for part in parts]).to_json()
-    whole = Histogram.of(np.concatenate(parts)).to_json()
-    assert merged[:4] == whole[:4]
-    assert merged[5:] == pytest.approx(whole[5:])
+    merged = Histogram.merge([Histogram.of(part) for part in parts])
+    whole = Histogram.of(np.concatenate(parts))
+    for field in ("buckets", "counts", "min", "max", "non_finite"):
+        np.testing.assert_array_equal(getattr(merged, field), getattr(whole, field))
+    assert merged.sum_squares == pytest.approx(whole.sum_squares)
 
 
 AWKWARD = {

@@ -6,7 +6,7 @@ import pytest
 
 from bigdl_tb.reader import cursor
 from bigdl_tb.reader.files import RunFiles
-from bigdl_tb.reader.points import standing, values_of
+from bigdl_tb.reader.points import standing
 from bigdl_tb.storage.location import locate
 from tests.reader.readers import READERS, command, listed, listing_of, point, resume, write
 from tests.support import curve
@@ -46,6 +46,4 @@ def test_all_readers_agree_with_a_plain_model(tmp_path, monkeypatch, seed):
         _, scalars, others = standing(run)
         assert list(zip(scalars.step, scalars.value, strict=True)) == expected
         assert [(v.step, v.proto.histo.sum) for v in others if v.tag == "histogram"] == expected
-        late = [(v.step, v.proto.simple_value) for v in values_of(run, 30) if v.tag == "x"]
-        assert late == [each for each in expected if each[0] >= 30]
         command("compact", folder, "--force")

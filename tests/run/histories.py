@@ -6,35 +6,44 @@ from collections import defaultdict
 
 import numpy as np
 
+from bigdl_tb.format.curve import objects
 from bigdl_tb.format.histogram import Histogram
+from bigdl_tb.format.partials import Partials
 from bigdl_tb.format.records import Record
 
 TAGS = ("mean", "sum", "min", "max", "histogram")  # each is named after its reduce
+SUMMARIES = ("train", "validation", "trials/a")
 BEFORE = ("failed", "killed", "outranked", "closed", "copy")
 AFTER = ("failed", "killed copy", "closed", "copy", "shorter")
 
 
 def record(share, attempt, values, state="ok", run="run", **fields):
     """`values` are rows of tag, step, value and weight."""
-    grouped = defaultdict(list)
-    for tag, step, value, weight in values:
-        grouped[tag, step] += [(value, weight)] if weight else []
-    partials = [
-        (tag, step, tag, *_partial(tag, rows), 1.0) for (tag, step), rows in grouped.items()
-    ]
-    fields = {"block": f"{share} {attempt}", "summary": "train", **fields}
+    fields = {"block": f"{share} {attempt}", "summary": "train", "partition": hash(share), **fields}
     times = {"attempt": (0.0, attempt), "started": 1.0, "time": 1.0}
-    return Record(run=run, share=share, state=state, values=partials, **times, **fields)
+    return Record(run=run, share=share, state=state, values=partials(values), **times | fields)
 
 
-def _partial(how, rows):
-    if not rows:
-        return 0, 0.0, None
-    values, weights = np.array(rows, float).T
+def partials(values, time=1.0, tag=None):
+    grouped = defaultdict(lambda: defaultdict(list))
+    for how, step, value, weight in sorted(values, key=lambda row: row[1]):
+        grouped[how][step] += [(value, weight)] if weight else []
+    found = []
+    for how, by_step in grouped.items():
+        counts = np.array([len(rows) for rows in by_step.values()])
+        states = [_state(how, *np.array(rows).reshape(-1, 2).T) for rows in by_step.values()]
+        states = objects(states) if how == "histogram" else np.array(states, float)
+        times = np.full(len(counts), time)
+        found.append(Partials(tag or how, how, np.array(list(by_step)), counts, times, states))
+    return found
+
+
+def _state(how, values, weights):
     if how == "histogram":
-        return len(rows), float(len(rows)), Histogram.of(values)
-    value = values @ weights if how == "mean" else getattr(np, how)(values)
-    return len(rows), float(weights.sum()), float(value)
+        return Histogram.of(values).encode()
+    if how == "mean":
+        return [values @ weights, weights.sum()]
+    return [getattr(np, how)(values) if len(values) else 0]
 
 
 def history(random, run="run"):
@@ -47,24 +56,32 @@ def history(random, run="run"):
     usual_parts = random.choice([None, len(slots)])
     attempts, truth, blocks = itertools.count(), defaultdict(list), []
     for number, job in enumerate(jobs):
-        summary = random.choice(["train", "train", "validation"])
-        for dataset, share in slots:
-            rows = [
-                (tag, step, *_sample(random, tag))
-                for step in job
-                for tag in tags
-                for _ in range(random.randint(0, 3))
-            ]
-            for tag, step, value, weight in rows:
-                truth[summary, tag, step] += [(value, weight)] if weight else []
-            fates = random.choices(BEFORE, k=random.randint(0, 2))
-            later = sorted(random.choices(AFTER, k=random.randint(0, 2)), key=AFTER.index)
-            for fate in [*fates, "copy", *later]:
-                fields = {"run": run, "summary": summary, "dataset": dataset}
-                fields["parts"] = random.choice([usual_parts] * 3 + [None, len(slots)])
-                # Only a recomputation, which ran to its end, moves to a later stage.
-                fields["stage"] = 2 * number + (fate == "shorter")
-                blocks += _attempt(random, fate, share, next(attempts), rows, fields)
+        summary = random.choice(SUMMARIES[:1] + SUMMARIES)
+        data = [
+            (dataset, (tag, step, *_sample(random, tag)))
+            for step, tag, (dataset, _) in itertools.product(job, tags, slots)
+            for _ in range(random.randint(0, 3))
+        ]
+        for _, (tag, step, value, weight) in data:
+            truth[summary, tag, step] += [(value, weight)] if weight else []
+        # Spark may lose a shuffle and deal the rows anew: to the same stage, or to the next job's.
+        stage = 4 * number
+        for again in [*random.choices([0, 1], k=random.choice([0, 0, 1, 2])), None]:
+            for partition, (slot, rows) in enumerate(_deal(random, data, slots).items()):
+                fates = ["copy"]
+                if again is None:
+                    later = sorted(random.choices(AFTER, k=random.randint(0, 2)), key=AFTER.index)
+                    fates = [*random.choices(BEFORE, k=random.randint(0, 2)), "copy", *later]
+                for retry, fate in enumerate(fates):
+                    fields = {"run": run, "summary": summary, "dataset": slot[0]}
+                    fields["parts"] = random.choice([usual_parts] * 3 + [None, len(slots)])
+                    # A recomputation that stops early, as under `limit`, is a later stage.
+                    fields["stage"] = 4 * number + 3 if fate == "shorter" else stage
+                    fields |= {"partition": partition, "retry": retry}
+                    blocks += _attempt(random, fate, slot[1], next(attempts), rows, fields)
+                    if fate == "shorter":
+                        break
+            stage += again or 0
     if random.random() < 0.5:
         random.shuffle(blocks)
     records, window = [], random.choice([1, 3, len(blocks)])
@@ -74,6 +91,13 @@ def history(random, run="run"):
         if not blocks[index]:
             del blocks[index]
     return records, {key: _expected(key[1], rows) for key, rows in truth.items() if rows}
+
+
+def _deal(random, data, slots):
+    dealt = {slot: [] for slot in slots}
+    for dataset, row in data:
+        dealt[random.choice([slot for slot in slots if slot[0] == dataset])].append(row)
+    return dealt
 
 
 def _sample(random, tag):

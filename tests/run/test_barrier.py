@@ -11,8 +11,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark import BarrierTaskContext
 
 import bigdl_tb as tb
-from bigdl_tb.run import aggregator
-from bigdl_tb.run.reducer import Reducer
+from bigdl_tb.run.driver import poller
+from bigdl_tb.run.reduce.reducer import Reducer
 from tests.recipes import run_recipe
 from tests.run.histories import record
 from tests.support import curve, eventually, rust_curve, stored_scalars
@@ -74,7 +74,7 @@ def test_a_retry_that_ends_before_the_failed_attempt_did(
                 raise RuntimeError("on purpose")
         yield rank
 
-    monkeypatch.setattr(aggregator, "_POLL_SECONDS", 0.1)
+    monkeypatch.setattr(poller, "_POLL_SECONDS", 0.1)
     stage = spark.sparkContext.parallelize([0, 1], 2).barrier().mapPartitions(task)
     with tb.Run(tmp_path, "app", flush_millis=50) as run:
         if retried_by == "spark":
@@ -84,7 +84,8 @@ def test_a_retry_that_ends_before_the_failed_attempt_did(
                 stage.collect()
         assert sorted(stage.collect()) == [0, 1]
         assert [tuple(row[:2]) for row in run.train.read_scalar("Loss")] == points(5)
-        assert curve(tmp_path / "app/train", "Loss") == points(7, 1000)
+        run.flush()
+        assert_shown(run, points(5))
     assert_shown(run, points(5))
 
 
@@ -101,7 +102,7 @@ def fed(records, **options):
 
 
 def shown(settled):
-    return [(point.step, point.value) for point in settled]
+    return [(step, value) for each in settled for step, _, value in each.curves["mean"].rows()]
 
 
 @pytest.mark.parametrize("window", [(1, 20), (6, 20)])
@@ -119,7 +120,7 @@ def test_a_killed_attempt_counts_only_below_its_successors_first_step(window):
 
 def test_an_attempt_that_was_only_slow_counts_when_it_ends():
     reducer = fed(ranks(1, range(1, 9)) + ranks(2, [1, 2]))
-    assert shown(reducer.series["train", "mean"].preview().values()) == points(2)
+    assert shown(reducer.series["train", "mean"].preview()) == points(2)
     for each in ranks(1, [], state="ok", serial=1):
         reducer.add(each)
     assert shown(reducer.settle()) == points(8)

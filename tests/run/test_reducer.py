@@ -1,27 +1,33 @@
 """Whatever the order of arrival and the retries, the points are those of one process."""
 
+import itertools
 import os
 import random
+import shutil
 import tempfile
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 import bigdl_tb as tb
+from bigdl_tb.board.tab.follower import JobFollower
 from bigdl_tb.format.events import file_header
 from bigdl_tb.format.records import encode_record
-from bigdl_tb.run import reducer as limits
-from bigdl_tb.run.reducer import Reducer
-from tests.run.histories import history, record, shown
-from tests.support import curve, rust_curve, stored_events
+from bigdl_tb.run.reduce import reducer as limits
+from bigdl_tb.run.reduce.reducer import Reducer
+from bigdl_tb.run.repair.rebuild import rebuild
+from bigdl_tb.storage.location import locate
+from tests.run.histories import SUMMARIES, TAGS, history, record, shown
+from tests.support import curve, eventually, rust_curve, stored_events
 
 SCALE = int(os.environ.get("BIGDL_TB_TEST_SCALE", "1"))  # for a longer search
 seeds = st.integers(0, 2**32).map(random.Random)
-sizes = st.sampled_from([0, 10, 40, 10**6])
+sizes = st.sampled_from([0, 3000, 12_000, 10**8])
 
 
 def arrive(run, each):
@@ -35,68 +41,121 @@ def arrive(run, each):
 def standing(folder):
     """Tag, step and value of the points that no resume has superseded."""
     points = []
-    for event in stored_events(folder):
+    for event in stored_events(folder) if folder.exists() else ():
         if event.HasField("session_log"):
             points = [point for point in points if point[1] < event.step]
         points += [(value.tag, event.step, shown(value)) for value in event.summary.value]
     return points
 
 
-@settings(max_examples=400 * SCALE)
+def points_in(found):
+    """By summary, tag and step. None is a step with no point."""
+    points = {}
+    for settled in found:
+        summary, tag = settled.series.key
+        points |= {(summary, tag, step): None for step in settled.rows.steps.tolist()}
+        for step, _, value in settled.curves[tag].rows() if settled.curves else ():
+            as_number = isinstance(value, float)
+            points[summary, tag, step] = (
+                value if as_number else shown(Summary.Value.FromString(value))
+            )
+    return points
+
+
+@settings(max_examples=300 * SCALE)
 @given(seeds, sizes, sizes)
 def test_each_point_is_right_or_corrected_or_marked_to_be_read_again(seed, pending, remembered):
     records, expected = history(seed)
-    reducer, points, marks = Reducer(lambda text: None), [], {}
+    reducer, found, marks = Reducer(lambda text: None), {}, {}
+
+    def write(settled):
+        new = points_in(settled)
+        assert not new.keys() & found.keys()
+        found.update(new)
+
     with mock.patch.multiple(limits, MAX_PENDING=pending, MAX_REMEMBERED=remembered):
         for each in records:
             reducer.add(each)
-            points += reducer.shed()
+            write(reducer.shed())
             if seed.random() < 0.2:
-                points += reducer.settle(marks if seed.random() < 0.7 else None)
+                write(reducer.settle(marks if seed.random() < 0.7 else None))
                 marks = reducer.ready()
             if seed.random() < 0.1:
-                for series in reducer.series.values():
-                    series.preview()
-        points += reducer.settle()
-    found = {point[:3]: point for point in points}
+                reducer.preview(lambda key: True)
+        write(reducer.settle())
+    found |= points_in(reducer.corrections())
     for key, series in reducer.series.items():
-        steps = [point.step for point in points if point[:2] == key]
-        assert steps == sorted(set(steps))
-        found |= {(*key, step): point for step, point in series.corrections().items()}
         if series.stale:
-            assert remembered < 10**6
+            assert remembered < 10**8
             for step in range(series.stale[0], series.stale[1] + 1):
                 found.pop((*key, step), None)
                 expected.pop((*key, step), None)
-    assert {
-        k: shown(Summary.Value.FromString(p.encode())) for k, p in found.items() if p
-    } == expected
-    assert not reducer.lost_records
-    assert reducer.unfinished() == []
+    assert {key: value for key, value in found.items() if value is not None} == expected
+    assert not reducer.attempts.lost_records
+    assert reducer.attempts.unfinished() == []
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @settings(max_examples=25 * SCALE)
 @given(seeds, sizes, sizes)
-def test_a_closed_run_holds_numpys_points_and_the_drivers_own(seed, pending, remembered):
+def test_the_live_run_the_closed_one_aggregate_and_the_tab_all_hold_numpys_points(
+    seed, pending, remembered
+):
+    def assert_stored(expected):
+        for summary in SUMMARIES:
+            right = [(*key[1:], value) for key, value in expected.items() if key[0] == summary]
+            # Sorting by tag alone also checks that each tag's steps are stored in order.
+            assert sorted(standing(Path(run.path, summary)), key=lambda p: p[0]) == sorted(right)
+
+    def assert_scalars(read):
+        for summary, tag in itertools.product(SUMMARIES, TAGS[:-1]):
+            right = [
+                (key[2], value) for key, value in expected.items() if key[:2] == (summary, tag)
+            ]
+            assert [(int(row[0]), np.float32(row[1])) for row in read(summary, tag)] == sorted(
+                right
+            )
+
+    def in_tab(summary, tag):
+        curve = eventually(lambda: not (view := tab.view(summary, tag))["loading"] and view)[
+            "curve"
+        ]
+        return (
+            curve["points"] if curve and (curve["summary"], curve["tag"]) == (summary, tag) else []
+        )
+
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.multiple(limits, MAX_PENDING=pending, MAX_REMEMBERED=remembered),
     ):
         with tb.Run(folder, "app", on_error="raise") as run:
             records, expected = history(seed, run._spec.id)
-            polls = seed.sample(range(len(records)), min(len(records), 6))
+            polls, own = seed.sample(range(len(records)), min(len(records), 6)), {}
             for index, each in enumerate(records):
                 arrive(run, each)
                 if index in polls:
                     step = sorted(polls).index(index)
                     run.train.add_scalar("Rate", index, step)
-                    expected["train", "Rate", step] = index
+                    own["train", "Rate", step] = index
                     seed.choice([run.flush, lambda: run.train.read_scalar("mean")])()
-        for summary in ("train", "validation"):
-            right = [(*key[1:], value) for key, value in expected.items() if key[0] == summary]
-            # Sorting by tag alone also checks that each tag's steps are stored in order.
-            assert sorted(standing(Path(run.path, summary)), key=lambda p: p[0]) == sorted(right)
+            assert_scalars(lambda summary, tag: run.summary(summary).read_scalar(tag))
+            if seed.random() < 0.5:
+                run.flush()
+                assert_stored(expected | own)
+        assert_stored(expected | own)
+
+        tab = JobFollower(locate(run.path), f"1.{run._spec.id}")
+        try:
+            assert_scalars(in_tab)
+        finally:
+            tab.stop()
+
+        outcomes = rebuild(locate(run.path), lambda text: None)
+        assert {outcome.written_from for outcome in outcomes.values()} == {None}
+        for summary in SUMMARIES:
+            shutil.rmtree(Path(run.path, summary), ignore_errors=True)
+        rebuild(locate(run.path), lambda text: None)
+        assert_stored(expected)
 
 
 def test_a_slow_attempt_that_was_taken_for_killed_is_read_again(monkeypatch):
@@ -104,7 +163,7 @@ def test_a_slow_attempt_that_was_taken_for_killed_is_read_again(monkeypatch):
     reducer = Reducer(pytest.fail)
     reducer.add(record(0, 1, [("sum", 1, 1, 1)] * 3, "open", parts=1))
     reducer.add(record(0, 2, [("sum", 1, 1, 1)], "closed"))
-    assert [point.value for point in reducer.settle()] == [1]
+    assert points_in(reducer.settle()) == {("train", "sum", 1): 1}
     reducer.add(record(0, 1, [], serial=1, parts=1))
     assert reducer.series["train", "sum"].stale == (1, 1)
 
@@ -120,7 +179,7 @@ def test_an_open_block_is_unfinished_unless_another_attempt_did_its_work(
     pair = [record(0, 5, [], "open", stage=1), record(0, attempt, [], stage=stage, block="other")]
     for each in pair[::order]:
         reducer.add(each)
-    assert len(reducer.unfinished()) == unfinished
+    assert len(reducer.attempts.unfinished()) == unfinished
 
 
 def test_points_of_a_provisional_block_that_fails_go_from_both_loaders(tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import bigdl_tb as tb
-from bigdl_tb.run import reducer
+from bigdl_tb.run.reduce import reducer
 from tests.support import curve, eventually, run_python, rust_curve, stored_scalars
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -49,7 +49,7 @@ def test_no_weight_gives_no_point_and_nan_spreads_as_in_numpy(run):
     assert all(map(math.isnan, table["value"].to_pylist()))
 
 
-@pytest.mark.parametrize("remembered", [0, 1000])
+@pytest.mark.parametrize("remembered", [0, 10**6])
 def test_close_corrects_a_late_value_and_keeps_the_drivers_points(run, monkeypatch, remembered):
     monkeypatch.setattr(reducer, "MAX_REMEMBERED", remembered)
     for step in (1, 2, 3):
@@ -107,8 +107,8 @@ def test_bad_input_in_a_block_loses_nothing(run, options, error, text):
 
 
 def test_misuse(run, tmp_path):
-    with pytest.raises(ValueError, match="'train' or 'validation'"):
-        run.task("test")
+    with pytest.raises(ValueError, match="inside the run"):
+        run.task("../test")
     with pytest.raises(TypeError, match="key"):
         run.task(key=0.5)
     with pytest.raises(ValueError, match="open the block"):
@@ -139,6 +139,7 @@ def test_without_spark_the_app_name_is_needed(tmp_path):
 
 def test_a_worker_that_cannot_see_the_folder_says_so(run):
     on_worker = pickle.loads(pickle.dumps(run))
+    run.close()
     shutil.rmtree(run.path)
     with pytest.raises(tb.WriteError, match="cannot see the driver's log folder"):
         log(on_worker, [(1, 1)])

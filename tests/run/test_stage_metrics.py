@@ -4,7 +4,7 @@ import pytest
 from pyspark import TaskContext
 
 import bigdl_tb as tb
-from bigdl_tb.run import stage_metrics
+from bigdl_tb.run.driver import stage_metrics
 from tests.recipes import run_recipe
 from tests.support import curve
 

@@ -3,105 +3,102 @@
 A step is kept whole or not at all, so every point is exact by the reducer's own rules.
 """
 
-import math
-from dataclasses import dataclass, field
+import contextlib
+from itertools import pairwise
 from typing import Any
 
-from bigdl_tb.format.records import HISTOGRAM, Record
-from bigdl_tb.run.combine import Block, Part, choose, reduce_parts
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.curve import run_starts
+from bigdl_tb.format.partials import Partials
+from bigdl_tb.format.records import Record
+from bigdl_tb.metrics.basic import REDUCES, Reduce
+from bigdl_tb.run.reduce.attempts import Block, Key, Slot, joined
+from bigdl_tb.run.reduce.choice import choose
+from bigdl_tb.run.reduce.reducer import accepted
+from bigdl_tb.run.reduce.rows import Pile
 
 MAX_TAGS = 500
 MAX_STEPS = 1_000  # of a tag
 MAX_PARTS = 300_000  # in all; one for a slot's value at a step
-_MAX_OPEN = 20_000
 
 
-def _rank(step: int) -> float:
-    """In [0, 1). By the golden ratio, the steps below any limit are spread evenly."""
-    return step * 0x9E3779B97F4A7C15 % 2**64 / 2**64
-
-
-@dataclass(slots=True)
 class _Curve:
-    how: str
-    first: int
-    last: int
-    limit: float = 1.0  # the steps of lower rank are kept, and so are the first and the last
-    size: int = 0
-    steps: dict[int, list[Part]] = field(default_factory=dict)
-    cached: dict[int, Any] = field(default_factory=dict)
+    def __init__(self, tag: str, reduce: Reduce, span: tuple[int, int]) -> None:
+        self.tag, self.reduce, self.span = tag, reduce, span
+        self.limit = 1.0  # the steps of lower rank are kept, and so are the first and the last
+        self.size = 0  # rows
+        self.steps = 0  # as last counted
+        self.counted_at = 0  # rows, then
+        self._pile = Pile()
 
-    def add(self, step: int, part: Part) -> None:
-        if not self.first <= step <= self.last:
-            former = self.first if step < self.first else self.last
-            self.first, self.last = min(self.first, step), max(self.last, step)
-            self._drop_unless_kept(former)
-        if self._keeps(step):
-            self.steps.setdefault(step, []).append(part)
-            self.cached.pop(step, None)
-            self.size += 1
-            while len(self.steps) > MAX_STEPS:
-                self.thin()
+    def add(self, values: Partials, block: Block) -> None:
+        self.span = joined(self.span, values.span)
+        if self.limit < 1:
+            values = values.select(self._keeps(values.steps))
+        if len(values.steps):
+            self._pile.add(values, block, 0)
+            self.size += len(values.steps)
+            if self.size > 2 * self.counted_at + MAX_STEPS:
+                self.thin(1.0)
 
-    def thin(self) -> None:
-        self.limit *= 0.75
-        for step in list(self.steps):
-            self._drop_unless_kept(step)
+    def thin(self, factor: float) -> None:
+        rows = self._pile.rows()
+        self.limit *= factor
+        while True:
+            rows = rows.select(self._keeps(rows.steps))
+            if len(starts := run_starts(rows.steps)) <= MAX_STEPS:
+                break
+            self.limit *= 0.75
+        self._pile, self.steps = Pile(rows), len(starts)
+        self.size = self.counted_at = len(rows.steps)
 
     def points(self) -> list[Any]:
+        self.thin(1.0)
+        rows, by_slot = choose(self._pile.rows(), self.tag, self.reduce)  # the driver has warned
+        if not (filled := rows.counts > 0).any():
+            return []
+        slots = np.arange(len(by_slot)).repeat(np.diff(by_slot, append=len(filled)))
+        rows = rows.select(filled)
+        starts, by_slot = run_starts(rows.steps), run_starts(slots[filled])
+        merged = (self.reduce.merge_groups(rows.states, each) for each in (starts, by_slot))
+        values, spread = map(self.reduce.numbers, merged)
         found = []
-        for step, parts in sorted(self.steps.items()):
-            point = self.cached.get(step) or self._point(step, parts)
-            if step not in self.cached and all(part.block.state != "open" for part in parts):
-                self.cached[step] = point
-            if point:
-                found.append(point)
+        ends = pairwise([*by_slot.searchsorted(starts).tolist(), len(by_slot)])
+        for step, value, (first, end) in zip(
+            rows.steps[starts], values.tolist(), ends, strict=True
+        ):
+            own = spread[first:end]
+            picks = [0, 0] if np.isnan(own).all() else [np.nanargmin(own), np.nanargmax(own)]
+            labels = [_label(rows.blocks[by_slot[first + pick]].slot) for pick in picks]
+            found.append((str(step), value, *own[np.array(picks)].tolist(), len(own), *labels))
         return found
 
-    def _point(self, step: int, parts: list[Part]) -> Any:
-        chosen = choose(self.how, parts, lambda *_: None)  # the driver has given the warnings
-        slots = [(reduce_parts(self.how, each), each[0].block.slot) for each in chosen]
-        if not (slots := [slot for slot in slots if slot[0] is not None]):
-            return None
-        value = reduce_parts(self.how, [part for each in chosen for part in each])
-        numbers = [slot for slot in slots if not math.isnan(slot[0])] or slots
-        low, high = (pick(numbers, key=lambda slot: slot[0]) for pick in (min, max))
-        return str(step), value, low[0], high[0], len(slots), _label(*low[1]), _label(*high[1])
-
-    def _keeps(self, step: int) -> bool:
-        return step in (self.first, self.last) or _rank(step) <= self.limit
-
-    def _drop_unless_kept(self, step: int) -> None:
-        if not self._keeps(step):
-            self.size -= len(self.steps.pop(step, ()))
-            self.cached.pop(step, None)
+    def _keeps(self, steps: NDArray[np.int64]) -> NDArray[np.bool_]:
+        # By the golden ratio, the steps below any rank are spread evenly.
+        ranks = steps.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64
+        return (ranks <= self.limit) | (steps == self.span[0]) | (steps == self.span[1])
 
 
 class Curves:
     def __init__(self) -> None:
-        self._curves: dict[tuple[str, str], _Curve] = {}
-        self._open: dict[str, Block] = {}
+        self._curves: dict[Key, _Curve] = {}
         self._size = 0
 
-    def add(self, record: Record) -> None:
-        block = self._block(record)
-        for tag, step, how, number, weight, value, time in record.values:
-            curve = self._curves.get((record.summary, tag))
-            if curve is None and how != HISTOGRAM and len(self._curves) < MAX_TAGS:
-                curve = self._curves[record.summary, tag] = _Curve(how, step, step)
-            if curve and curve.how == how:
-                self._size -= curve.size
-                curve.add(step, Part(block, number, weight, value, time))
-                self._size += curve.size
-        while self._size > MAX_PARTS:
-            # The first and the last step stay, and so does 0, whose rank is 0.
-            candidates = [curve for curve in self._curves.values() if len(curve.steps) > 3]
-            if not candidates:
-                break
-            curve = max(candidates, key=lambda curve: curve.size)
-            self._size -= curve.size
-            curve.thin()
-            self._size += curve.size
+    def add(self, record: Record, block: Block) -> None:
+        for values in record.values:
+            key = record.summary, values.tag
+            curve = self._curves.get(key)
+            if curve is None and values.combiner in REDUCES and len(self._curves) < MAX_TAGS:
+                curve = _Curve(values.tag, REDUCES[values.combiner], values.span)
+            if curve:
+                with contextlib.suppress(ValueError):  # the driver warns of it
+                    before = curve.size
+                    curve.add(accepted(values, curve.reduce), block)
+                    self._curves[key], self._size = curve, self._size + curve.size - before
+        if self._size > MAX_PARTS:
+            self._thin()
 
     def view(self, summary: str, tag: str) -> dict[str, Any]:
         """The curve that was asked for, or else the likeliest one."""
@@ -110,25 +107,21 @@ class Curves:
             return {"tags": [], "curve": None}
         name = min(names, key=lambda n: (n[0] != summary, n[1] != tag, n[1].lower() != "loss"))
         curve = self._curves[name]
-        about = {"summary": name[0], "tag": name[1], "reduce": curve.how}
-        return {
-            "tags": names,
-            "curve": {**about, "sampled": curve.limit < 1, "points": curve.points()},
-        }
+        about = {"summary": name[0], "tag": name[1], "reduce": curve.reduce.name}
+        points = curve.points()
+        self._size = sum(each.size for each in self._curves.values())
+        return {"tags": names, "curve": {**about, "sampled": curve.limit < 1, "points": points}}
 
-    def _block(self, record: Record) -> Block:
-        block = self._open.pop(record.block, None)
-        if block is None:
-            stage = None if record.stage is None else (record.attempt[0], record.stage)
-            slot = record.dataset, record.share
-            block = Block(slot, record.attempt, stage, record.partition, record.parts)
-        block.state = record.state
-        if record.state == "open":
-            self._open[record.block] = block
-            if len(self._open) > _MAX_OPEN:
-                del self._open[next(iter(self._open))]
-        return block
+    def _thin(self) -> None:
+        # The first and the last step stay, and so does 0, whose rank is 0.
+        candidates = [c for c in self._curves.values() if c.steps > 3 or c.size > 2 * c.counted_at]
+        if candidates:
+            curve = max(candidates, key=lambda curve: curve.size)
+            self._size -= curve.size
+            curve.thin(0.75 if curve.steps > 3 else 1.0)
+            self._size += curve.size
 
 
-def _label(dataset: str | None, share: int | str) -> str:
+def _label(slot: Slot) -> str:
+    dataset, share = slot
     return (str(share) if dataset is None else f"{dataset}/{share}")[:100]

@@ -12,8 +12,10 @@ from bigdl_tb.board.tab.timeline import Timeline
 from bigdl_tb.format.decoder import Decoder
 from bigdl_tb.reader.cursor import damage_warning
 from bigdl_tb.reader.following import FolderFollower
+from bigdl_tb.run.layout import EXECUTORS
 from bigdl_tb.run.logs.executor_logs import ExecutorLogs
-from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, load_manifests
+from bigdl_tb.run.manifest import Manifest, load_manifests
+from bigdl_tb.run.reduce.attempts import Attempts
 from bigdl_tb.storage.location import Location
 
 LOOK_SECONDS = 10.0
@@ -34,7 +36,7 @@ class JobFollower:
         self._folder = folder
         self._id = run.partition(".")[2]
         self._lock = threading.Lock()
-        self._timeline, self._curves = Timeline(), Curves()
+        self._attempts, self._timeline, self._curves = Attempts(), Timeline(), Curves()
         self._train = FolderFollower(folder / "train", self._damaged)
         self._decoder = Decoder({"scalars"}, frozenset({_SAVE_TAG}))
         self._saves: list[tuple[float, float, int]] = []  # end, seconds, step
@@ -56,7 +58,7 @@ class JobFollower:
         with self._lock:
             manifest, now = self._manifest, self._read_at
             closed = bool(manifest and manifest.closed)
-            silent = manifest and now - manifest.seen > 3 * HEARTBEAT_SECONDS
+            silent = manifest and manifest.is_silent(now)
             return {
                 **self._timeline.view(now, closed),
                 **self._curves.view(summary, tag),
@@ -90,7 +92,7 @@ class JobFollower:
         if manifest is None:
             raise FileNotFoundError("the run has been deleted")
         self._logs = self._logs or ExecutorLogs(
-            self._folder / "executors",
+            self._folder / EXECUTORS,
             self._warn,
             since=manifest.started,
             pace=self._pace,
@@ -102,8 +104,9 @@ class JobFollower:
             self._wait_for_a_look()
             if record.run == self._id:
                 with self._lock:
-                    self._timeline.add(worker, record)
-                    self._curves.add(record)
+                    block, _ = self._attempts.add(record)
+                    self._timeline.add(worker, record, block)
+                    self._curves.add(record, block)
         later = [each.started for each in manifests if each.number > manifest.number]
         try:
             self._read_saves(manifest.started, min(later, default=math.inf))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bigdl_tb.format.records import Record
+from bigdl_tb.run.reduce.attempts import Block, lost_its_race
 
 MAX_ATTEMPTS = 10_000
 MAX_NOTABLE = 1_000  # failed, retried and open attempts, kept beyond those
@@ -23,20 +24,30 @@ _HEALTH = ("lag", "retries", "dropped", "queued", "written")
 @dataclass(slots=True, eq=False)
 class _Attempt:
     worker: str
-    attempt: tuple[float, int]
-    stage: int | None
-    share: int | str  # Spark's partition, where there is one
-    retry: int
+    first: Block
     start: float
     end: float
     peers: Hashable = None  # equal for attempts that should take about as long
     step: int | None = None
     error: str | None = None
-    open: tuple[str, ...] = ()  # blocks
+    open: tuple[Block, ...] = ()
 
     @property
-    def task(self) -> Hashable:
-        return (None if self.stage is None else self.peers), self.share
+    def retry(self) -> int:
+        return self.first.task.number if self.first.task else 0
+
+    @property
+    def place(self) -> tuple[int | None, str]:
+        """The stage, and Spark's partition where there is one."""
+        block = self.first
+        share = block.slot[1] if block.partition is None else block.partition
+        return block.stage.order[1] if block.stage else None, str(share)[:100]
+
+    def state(self, now: float, closed: bool) -> str:
+        if self.error or not self.open:
+            return "failed" if self.error else "ok"
+        gone = closed or now - self.end > SILENT_SECONDS or all(map(lost_its_race, self.open))
+        return "lost" if gone else "running"
 
 
 @dataclass(slots=True)
@@ -56,21 +67,18 @@ class Timeline:
         self._workers: dict[str, _Worker] = {}
         self._since = -math.inf  # before this, ordinary attempts have been forgotten
 
-    def add(self, name: str, record: Record) -> None:
+    def add(self, name: str, record: Record, block: Block) -> None:
         if not math.isfinite(record.started + record.time):
             return
         key = record.block if record.stage is None else (name, record.attempt)
         attempt = self._attempts.get(key)
         if attempt is None:
-            share = record.share if record.partition is None else record.partition
-            attempt = self._attempts[key] = _Attempt(
-                name, record.attempt, record.stage, share, record.retry, record.started, record.time
-            )
+            attempt = self._attempts[key] = _Attempt(name, block, record.started, record.time)
         attempt.end = max(attempt.end, record.time)
-        others = tuple(block for block in attempt.open if block != record.block)
-        attempt.open = (*others, record.block) if record.state == "open" else others
+        others = tuple(each for each in attempt.open if each is not block)
+        attempt.open = (*others, block) if record.state == "open" else others
         if attempt.step is None and record.values:
-            attempt.step = min(value[1] for value in record.values)
+            attempt.step = min(values.span[0] for values in record.values)
         if record.stage is not None:
             attempt.peers = record.attempt[0], record.stage
         elif attempt.step is not None:
@@ -90,7 +98,7 @@ class Timeline:
         """`now` is a time up to which every record has been added."""
         self._forget()
         attempts = list(self._attempts.values())
-        states = _states(attempts, now, closed)
+        states = {a: a.state(now, closed) for a in attempts}
         usual = _stragglers(
             a for a in attempts if states[a] in ("ok", "running") and a.start >= self._since
         )
@@ -124,7 +132,7 @@ class Timeline:
             "attempts": [
                 (
                     *(index[a.worker], round(a.start, 3), round(a.end - a.start, 3), states[a]),
-                    *(a.stage, str(a.share)[:100], a.retry, a.error, usual.get(a)),
+                    *(*a.place, a.retry, a.error, usual.get(a)),
                     None if a.step is None else str(a.step),  # past 2**53, a number would round
                 )
                 for a in attempts
@@ -141,24 +149,6 @@ class Timeline:
         recent = [item for item in ordered[:MAX_ATTEMPTS] if item[1].start >= self._since]
         notable = [(k, a) for k, a in ordered[len(recent) :] if a.error or a.retry or a.open]
         self._attempts = dict(recent + notable[:MAX_NOTABLE])
-
-
-def _states(attempts: list[_Attempt], now: float, closed: bool) -> dict[_Attempt, str]:
-    finishers: dict[Hashable, _Attempt] = {}
-    for a in sorted(attempts, key=lambda a: a.end):
-        if not a.open and not a.error:
-            finishers[a.task] = a
-
-    def state(a: _Attempt) -> str:
-        if a.error:
-            return "failed"
-        if not a.open:
-            return "ok"
-        other = finishers.get(a.task)
-        replaced = other and other.attempt != a.attempt and other.end >= a.end
-        return "lost" if closed or replaced or now - a.end > SILENT_SECONDS else "running"
-
-    return {a: state(a) for a in attempts}
 
 
 def _stragglers(attempts: Iterable[_Attempt]) -> dict[_Attempt, float]:

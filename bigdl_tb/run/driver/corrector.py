@@ -105,7 +105,9 @@ class Corrector:
             for settled in corrections:
                 for tag, step in put_in(curves, settled).items():
                     if outlet.has_own(tag, step):
-                        text = "the driver and the workers both log it, and the workers' point stands"
+                        text = (
+                            "the driver and the workers both log it, and the workers' point stands"
+                        )
                         settled.series.warn(step, "driver", text)
             return curves
 

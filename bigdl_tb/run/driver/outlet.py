@@ -1,7 +1,7 @@
 """The one way into a summary of a live run, for the driver's points and the workers' alike."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import time
 
 from bigdl_tb.format.checks import MIN_STEP
@@ -88,6 +88,10 @@ class Outlet:
             clashes, self._clashes = self._clashes, {}
             return [(self._reduced[tag][1], steps) for tag, steps in clashes.items()]
 
+    def has_own(self, tag: str, step: int) -> bool:
+        """Whether the driver may have logged this point."""
+        return overlap(self._own.get(tag), (step, step)) is not None
+
     @property
     def owes_resume(self) -> bool:
         return self._owes_resume
@@ -99,7 +103,7 @@ class Outlet:
         step = self.resumer.step
         with self.engine.paused() as pause:
             run = RunFiles.of(self.folder)
-            wanted = stored = read_curves(run, on_read)
+            stored = read_curves(run, on_read)
             wanted = change(run, dict(stored))
             if self._owes_resume:
                 wanted = self.resumer.without_superseded(wanted)
@@ -157,8 +161,12 @@ class Outlets(dict[str, Outlet]):
         self.engines = [*self._own.values(), self._shared]
         for engine in self.engines:
             engine.start()  # now, since no thread can start during exit
-        for name in SUMMARIES:
-            self.__missing__(name)
+        self.open(SUMMARIES)
+
+    def open(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self:
+                self.__missing__(name)
 
     def __missing__(self, name: str) -> Outlet:
         with self._lock:

@@ -13,7 +13,7 @@ from bigdl_tb.run.driver.corrector import Corrector
 from bigdl_tb.run.driver.outlet import Outlets
 from bigdl_tb.run.driver.presence import Presence
 from bigdl_tb.run.logs.budget import Budget
-from bigdl_tb.run.logs.executor_logs import QUIET_SECONDS, ExecutorLogs
+from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.reduce.reducer import Reducer
 from bigdl_tb.run.reduce.series import Settled
 from bigdl_tb.run.spec import RunSpec
@@ -135,8 +135,7 @@ class Poller:
                 self.reducer.add(record)
                 if self.reducer.is_over_limit or not self._answers % 16:
                     self._write(self.reducer.shed())
-        for name in self.reducer.summaries.keys() - self._outlets.keys():
-            self._outlets[name]
+        self._outlets.open(self.reducer.summaries)
         self._learn()
         with self._or_read_anew():
             if self._stopped:
@@ -193,7 +192,6 @@ class Poller:
             warn or (lambda _: None),
             since=self._spec.started,
             patience_seconds=self._patience.timeout_seconds / 2,
-            quiet_seconds=max(QUIET_SECONDS, 4 * (self._spec.flush_millis or 0) / 1000),
             pace=self._pace,
             on_damage=self._on_damage if warn else lambda *_: None,
         )

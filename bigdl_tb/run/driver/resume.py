@@ -58,6 +58,7 @@ class Resumer:
 
     def without_superseded(self, curves: Curves) -> Curves:
         """For a resume that comes after this run has logged past it. Times tell the runs apart."""
+        assert self.step is not None
         curves = dict(curves)
         for tag in curves.keys() & self._earlier.keys():
             curve = curves[tag]

@@ -3,17 +3,16 @@
 from typing import Any
 
 from bigdl_tb.format.checks import check_number, check_step, check_tag
-from bigdl_tb.format.curve import NO_POINTS
 from bigdl_tb.reader.files import RunFiles
 from bigdl_tb.reader.points import scalar_curves
 from bigdl_tb.run.driver.lifecycle import Driver
 from bigdl_tb.run.driver.outlet import Outlet
-from bigdl_tb.run.reduce.attempts import Key
+from bigdl_tb.run.reduce.attempts import Key, Span
 from bigdl_tb.run.repair.rewrite import Curves, put_in
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.writer.engine import Engine
 from bigdl_tb.writer.patience import Patience
-from bigdl_tb.writer.summaries import Summary, TrainSummary, ValidationSummary
+from bigdl_tb.writer.summaries import Summary, TrainSummary, ValidationSummary, bigdl_rows
 
 
 class RunSummary(Summary):
@@ -26,8 +25,10 @@ class RunSummary(Summary):
         self._maybe_driver = driver
         self._keeps_alive = keeps_alive
         self._closed = False
-        live = driver and driver.is_live
-        self._engine = driver.outlets[name].engine if driver and live else Engine(self._folder, Patience())
+        if driver and driver.is_live:
+            self._engine = driver.outlets[name].engine
+        else:
+            self._engine = Engine(self._folder, Patience())
         self._engines = (self._engine,)
 
     def add_scalar(self, tag: str, value: Any, step: Any) -> None:
@@ -37,7 +38,7 @@ class RunSummary(Summary):
         """The points as closing the run now would leave them. It settles nothing."""
         tag = check_tag(tag)
         curves = current_curves(self._spec, self._maybe_driver, [self._name], tag=tag)[self._name]
-        return [[step, value, time] for step, time, value in curves.get(tag, NO_POINTS).rows()]
+        return bigdl_rows(curves.get(tag))
 
     def flush(self) -> None:
         """Wait until the driver's own points are in storage. `run.flush()` also settles steps."""
@@ -48,8 +49,8 @@ class RunSummary(Summary):
         self.flush()
         self._closed = True
 
-    def _put(self, tag: str, steps: tuple[int, int], first: int | None, *events: Any) -> None:
-        self._outlet().put_own(tag, steps, first, *events)
+    def _put(self, tag: str, steps: Span, first: int | None, events: bytes, count: int) -> None:
+        self._outlet().put_own(tag, steps, first, events, count)
 
     def _outlet(self) -> Outlet:
         driver = self._driver()

@@ -79,6 +79,7 @@ class Block:
     forked: bool
     started: float
     seen: float
+    history: "History"
     stage: Stage | None = None
     task: Task | None = None
     state: State = "open"
@@ -87,6 +88,10 @@ class Block:
     # While it is open: the steps of each tag, and from which a later attempt has taken over.
     spans: dict[str, Span] = field(default_factory=dict)
     replaced_from: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def stage_order(self) -> tuple[float, int] | None:
+        return self.stage.order if self.stage else None
 
     @property
     def counts(self) -> bool:
@@ -107,10 +112,11 @@ class Progress:
 
 
 @dataclass(slots=True)
-class _History:
+class History:
     """Of one slot in one summary."""
 
     latest: Attempt
+    finished: Attempt | None = None  # the latest that has ended a block well
     provisional: list[Block] = field(default_factory=list)
     first_steps: dict[Attempt, dict[str, int]] = field(default_factory=dict)
 
@@ -122,7 +128,7 @@ class Attempts:
         self.lost_records = False
         self._ids = itertools.count()
         self._open: dict[str, Block] = {}
-        self._slots: OrderedDict[tuple[str, Slot], _History] = OrderedDict()
+        self._slots: OrderedDict[tuple[str, Slot], History] = OrderedDict()
         self._progress: dict[str, dict[Slot, Progress]] = defaultdict(dict)
         self._stages: WeakValueDictionary[tuple[float, int], Stage] = WeakValueDictionary()
         self._recent: OrderedDict[Task, Stage] = OrderedDict()  # keeps those stages
@@ -153,17 +159,15 @@ class Attempts:
 
     def unfinished(self) -> list[Block]:
         """The open blocks that no other attempt has replaced."""
-        found = []
-        for block in self._open.values():
-            history = self._slots.get((block.summary, block.slot))
-            if not (history and history.latest > block.attempt) and not lost_its_race(block):
-                found.append(block)
-        return found
+        blocks = self._open.values()
+        return [b for b in blocks if b.history.latest == b.attempt and not lost_its_race(b)]
 
     def _new_block(self, record: Record) -> Block:
+        slot = record.dataset, record.share
+        history = self._slots.get((record.summary, slot)) or History(record.attempt)
         block = Block(
-            *(next(self._ids), record.summary, (record.dataset, record.share), record.attempt),
-            *(record.partition, record.parts, record.forked, record.started, record.time),
+            *(next(self._ids), record.summary, slot, record.attempt, record.partition),
+            *(record.parts, record.forked, record.started, record.time, history),
         )
         if record.stage is not None:
             order = record.attempt[0], record.stage
@@ -189,8 +193,10 @@ class Attempts:
 
     def _note_in_slot(self, block: Block, spans: list[tuple[str, Span]]) -> list[Doubt]:
         name = block.summary, block.slot
-        history = self._slots[name] = self._slots.pop(name, None) or _History(block.attempt)
+        history = block.history = self._slots[name] = self._slots.pop(name, block.history)
         history.latest = max(history.latest, block.attempt)
+        if block.state == "ok":
+            history.finished = max(history.finished or block.attempt, block.attempt)
         if len(self._slots) > MAX_SLOTS:
             summary, slot = self._slots.popitem(last=False)[0]
             self._progress.get(summary, {}).pop(slot, None)
@@ -211,7 +217,7 @@ class Attempts:
         slots = self._progress[block.summary]
         slot = slots.get(block.slot)
         if slot is None or slot.attempt < block.attempt:
-            slot = slots[block.slot] = Progress(block.attempt, block.stage and block.stage.order)
+            slot = slots[block.slot] = Progress(block.attempt, block.stage_order)
         elif slot.attempt > block.attempt:
             return
         slot.time = max(slot.time, block.seen)
@@ -222,9 +228,10 @@ class Attempts:
 
 
 def lost_its_race(block: Block) -> bool:
-    """Whether another attempt in its stage has done its part."""
-    winner = block.stage and block.stage.ran.get((block.summary, block.slot))
-    return winner is not None and winner != block.attempt
+    """Whether another attempt has done its part: in its stage, or outside Spark, a later one."""
+    if block.stage is None:
+        return block.history.finished is not None and block.history.finished > block.attempt
+    return block.stage.ran.get((block.summary, block.slot), block.attempt) != block.attempt
 
 
 def joined(first: Span | None, second: Span) -> Span:
@@ -237,7 +244,7 @@ def overlap(first: Span | None, second: Span) -> Span | None:
     return max(first[0], second[0]), min(first[1], second[1])
 
 
-def _replace(block: Block, history: _History) -> Iterator[Doubt]:
+def _replace(block: Block, history: History) -> Iterator[Doubt]:
     """A retry may end sooner than the killed attempt did, whose further steps must not stay.
 
     The steps below the retry's first do stay, since it may have resumed from a checkpoint.

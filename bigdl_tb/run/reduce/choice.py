@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bigdl_tb.format.curve import run_starts
 from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.reduce.attempts import Attempt, Block, Slot, Stage
-from bigdl_tb.run.reduce.rows import Rows, run_starts
+from bigdl_tb.run.reduce.rows import Rows
 
 Warn = Callable[[int, str, str], None]  # step, kind and text
 
@@ -196,8 +197,8 @@ class _Step:
             blocks = [share.block for share in shares if share.whole]
             numbers = {b.partition for b in blocks if b.partition == b.slot[1]} - {None}
             if len(numbers) > 1:
-                first = min(numbers)  # type: ignore[type-var]
-                shapes.add((first, frozenset(n - first for n in numbers)))  # type: ignore[operator]
+                first = min(numbers)
+                shapes.add((first, frozenset(n - first for n in numbers)))
         if any(a[1] == b[1] for a, b in combinations(shapes, 2)):
             self._warn(
                 self._step,

@@ -43,6 +43,7 @@ class Reducer:
         warned: Warned | None = None,
     ) -> None:
         self.series: dict[Key, Series] = {}
+        self.summaries: dict[str, None] = {}  # that the series are in
         self.attempts = Attempts()
         self.steps = steps  # values outside are ignored
         self.warned: Warned = set() if warned is None else warned
@@ -61,6 +62,7 @@ class Reducer:
         """One that can be given all records again, and writes no step a second time."""
         reducer = Reducer(self._warn, self.steps, self.warned)
         reducer.series = {key: series.restarted() for key, series in self.series.items()}
+        reducer.summaries = self.summaries
         return reducer
 
     def add(self, record: Record) -> None:
@@ -138,10 +140,14 @@ class Reducer:
         self.doubted = {series: None for series in self.doubted if series.is_doubted}
         return found
 
-    def corrected(self, summary: str) -> None:
-        for series in [each for each in self.doubted if each.key[0] == summary]:
+    def corrected(self) -> None:
+        for series in self.doubted:
             series.corrected()
-            del self.doubted[series]
+        self.doubted = {}
+
+    def preview(self, wanted: Callable[[Key], bool]) -> list[Settled]:
+        changing = dict.fromkeys([*self._pending, *self.doubted])
+        return [each for series in changing if wanted(series.key) for each in series.preview()]
 
     def _pending_steps(self) -> dict[Series, Any]:
         return {series: np.unique(series.pending.rows().steps) for series in self._pending}
@@ -168,6 +174,7 @@ class Reducer:
         if summary_name(key[0]) != key[0]:
             raise ValueError("no summary has such a name")
         series = self.series[key] = Series(key, find(combiner), self._warn_once)
+        self.summaries[key[0]] = None
         return series
 
     def _warn_once(self, key: Key, step: int, kind: str, text: str) -> None:

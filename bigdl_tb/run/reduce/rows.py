@@ -77,12 +77,3 @@ class Pile:
         owners = objects(blocks).repeat(lengths), np.repeat([b.id for b in blocks], lengths)
         self._joined.append(Rows(steps, counts, times, states, *owners, sizes))
         self._loose = []
-
-
-def run_starts(*columns: NDArray[Any]) -> NDArray[np.intp]:
-    """Where each run of equal rows begins."""
-    begins = np.zeros(len(columns[0]), bool)
-    begins[:1] = True
-    for column in columns:
-        begins[1:] |= column[1:] != column[:-1]
-    return np.flatnonzero(begins)

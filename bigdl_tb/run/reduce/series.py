@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
-from bigdl_tb.format.curve import Curve, same_rows
+from bigdl_tb.format.curve import Curve, run_starts, same_rows
 from bigdl_tb.format.partials import Partials
 from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.reduce.attempts import Block, Key, Progress, Slot, Span, joined, overlap
 from bigdl_tb.run.reduce.choice import Warn, choose
-from bigdl_tb.run.reduce.rows import Pile, Rows, run_starts
+from bigdl_tb.run.reduce.rows import Pile, Rows
 from bigdl_tb.run.reduce.watermark import last_ready
 
 _BATCH_BYTES = 2000  # Python's own, for a batch's arrays
@@ -40,6 +40,16 @@ class Settled(NamedTuple):
     merged: Merged
     curves: dict[str, Curve]
 
+    def within(self, steps: Span, series: "Series") -> "Settled":
+        """These steps alone, as another reducer's series would have given them."""
+        series.tags.update(self.curves)
+
+        def cut(table: Any) -> Any:
+            return table.select((table.steps >= steps[0]) & (table.steps <= steps[1]))
+
+        curves = {tag: part for tag, c in self.curves.items() if len((part := cut(c)).steps)}
+        return Settled(series, cut(self.rows), cut(self.merged), curves)
+
 
 @dataclass(slots=True)
 class _Batch:
@@ -58,7 +68,9 @@ class _Batch:
 class Series:
     """Written steps are remembered for a while, since most late values change nothing."""
 
-    def __init__(self, key: Key, combiner: Combiner[Any], warn: Callable[[Key, int, str, str], None]) -> None:
+    def __init__(
+        self, key: Key, combiner: Combiner[Any], warn: Callable[[Key, int, str, str], None]
+    ) -> None:
         self.key, self.combiner = key, combiner
         self.tags: set[str] = set()  # under which it has given points
         self.pending = Pile()

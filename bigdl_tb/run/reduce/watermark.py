@@ -1,21 +1,22 @@
 """Up to which step no more values are expected."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bigdl_tb.format.curve import run_starts
 from bigdl_tb.run.reduce.attempts import Attempt, Block, Progress, Slot
-from bigdl_tb.run.reduce.rows import Rows, run_starts
+from bigdl_tb.run.reduce.rows import Rows
 
 # A slot that is this much past a point, and has never logged its tag, is taken not to log it.
 _SILENCE_SECONDS = 1.0
 
 
 def last_ready(rows: Rows, tag: str, slots: Mapping[Slot, Progress]) -> int | None:
-    """The end of the first steps that a later stage has overtaken, or that all `parts` have passed."""
+    """The end of the first steps that a later stage has overtaken, or all `parts` passed."""
     blocks, index = rows.distinct_blocks()
     starts = run_starts(rows.steps)
     ends = np.append(starts[1:], len(index))
@@ -35,7 +36,7 @@ def last_ready(rows: Rows, tag: str, slots: Mapping[Slot, Progress]) -> int | No
     while True:
         first = done + _leading(overtaken[done:])
         candidates = range(first, first + _leading(has_parts[first:]))
-        reached = first + bisect_left(candidates, True, key=lambda last: not passed(first, last))  # noqa: B023
+        reached = first + bisect_left(candidates, True, key=lambda last: not passed(first, last))
         if reached == done:
             return int(rows.steps[starts[done - 1]]) if done else None
         done = reached

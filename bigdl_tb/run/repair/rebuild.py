@@ -79,7 +79,9 @@ def rebuild(
         if edit := edit_between(stored, summary.wanted(shown, damaged=bool(faults))):
             edit.store(run)
         outcomes[name] = Outcome(summary.count, edit.start if edit else None)
-    if not all(m.closed for m in manifests) and any(o.written_from is not None for o in outcomes.values()):
+    if not all(m.closed for m in manifests) and any(
+        o.written_from is not None for o in outcomes.values()
+    ):
         nudge(folder, "aggregate")
     return outcomes
 
@@ -116,7 +118,7 @@ def _points_of(
 def _points_in(settled: Settled, reached: Callable[[int], int], closed: bool) -> _Points:
     rows, parts = settled.rows, parts_needed(settled.rows)
     slots = dict(zip(settled.merged.steps.tolist(), settled.merged.slots.tolist(), strict=True))
-    points = {}
+    points: _Points = {}
     for step in np.setdiff1d(rows.steps, settled.merged.steps).tolist():
         nothing = _Point(None, 0.0, closed, logged=frozenset(rows.between(step, step).times))
         points |= {(tag, step): nothing for tag in {settled.series.key[1], *settled.series.tags}}
@@ -175,7 +177,7 @@ class _Summary:
             if not (stored[key] and (damaged or _is_outweighed(point, stored[key]))):
                 others = [each for each in stored[key] if each[0] not in point.logged]
                 stored[key] = others if point.value is None else [(point.time, point.value)]
-        rows = defaultdict(list)
+        rows: dict[str, list[Any]] = defaultdict(list)
         for (tag, step), points in stored.items():
             rows[tag] += [(step, *each) for each in points]
         return {tag: Curve.of(*zip(*r, strict=True)) if r else NO_POINTS for tag, r in rows.items()}

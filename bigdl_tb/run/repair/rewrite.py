@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bigdl_tb.format.curve import NO_POINTS, Curve, same_rows
 from bigdl_tb.format.events import file_header, resume_events
 from bigdl_tb.format.names import next_name
 from bigdl_tb.reader.files import RunFiles
-from bigdl_tb.reader.points import standing
+from bigdl_tb.reader.points import curves_of, standing
 from bigdl_tb.run.reduce.series import Settled
 
 Curves = dict[str, Curve]  # by tag
@@ -32,8 +33,7 @@ def read_curves(
 ) -> Curves:
     """The points that stand. With `whole`, a file that can be read only in part is an OSError."""
     tags, scalars, others = standing(run, whole=whole, on_read=on_read)
-    curves = {tags[code]: Curve.of(c.step, c.wall_time, c.value) for code, c in scalars.by_code()}
-    rows = defaultdict(list)
+    curves, rows = curves_of(tags, scalars), defaultdict(list)
     for value in others:
         rows[value.tag].append((value.step, value.wall_time, value.proto.SerializeToString()))
     for tag, each in rows.items():
@@ -81,7 +81,7 @@ def untangled(
 def edit_between(stored: Mapping[str, Curve], wanted: Mapping[str, Curve]) -> Edit | None:
     """A resume supersedes every tag, so all are written again from the first wrong step."""
     starts, added = [], {}
-    for tag, new in ({tag: NO_POINTS for tag in stored} | dict(wanted)).items():
+    for tag, new in (dict.fromkeys(stored, NO_POINTS) | dict(wanted)).items():
         old = stored.get(tag, NO_POINTS)
         same = len(old.steps) if new is old else _same_start(old, new)
         if same < len(new.steps):
@@ -89,7 +89,7 @@ def edit_between(stored: Mapping[str, Curve], wanted: Mapping[str, Curve]) -> Ed
         if same < len(old.steps):
             # TensorBoard's Rust loader drops a point only when its tag is logged at or before it.
             replaced = tag in added and new.steps[same] <= old.steps[same]
-            starts.append(new.steps[same if replaced else same - 1] if replaced or same else old.steps[0])
+            starts.append(new.steps[same] if replaced else old.steps[max(same - 1, 0)])
     if not starts and not added:
         return None
     start = int(min([*starts, *(curve.steps[0] for curve in added.values())]))
@@ -106,11 +106,11 @@ def _same_start(old: Curve, new: Curve) -> int:
     return int(np.append(same, False).argmin())
 
 
-def _among(curve: Curve, other: Curve) -> np.ndarray:
+def _among(curve: Curve, other: Curve) -> NDArray[np.bool_]:
     return np.isin(curve.steps + 1j * curve.times, other.steps + 1j * other.times)
 
 
-def _outdated(curve: Curve, other: Curve) -> np.ndarray:
+def _outdated(curve: Curve, other: Curve) -> NDArray[np.bool_]:
     if not len(other.steps):
         return np.zeros(len(curve.steps), bool)
     at = np.maximum(other.steps.searchsorted(curve.steps, "right") - 1, 0)

@@ -8,9 +8,10 @@ from typing import Any
 from bigdl_tb.format.checks import check_positive, check_step
 from bigdl_tb.format.names import hostname
 from bigdl_tb.format.records import Record
-from bigdl_tb.run.spec import SUMMARIES, RunSpec
+from bigdl_tb.run.layout import summary_name, worker_folder
+from bigdl_tb.run.spec import RunSpec
 
-_process_started = time.time()
+_process_started, _forked = time.time(), False
 
 
 def process_name() -> str:
@@ -19,18 +20,17 @@ def process_name() -> str:
 
 def worker_folder_name(spec: RunSpec) -> str:
     # Never before the run's start, by which the driver tells earlier runs' folders unread.
-    return f"{int(max(_process_started, spec.started))}.{hostname()}.{os.getpid()}"
+    return worker_folder(max(_process_started, spec.started), hostname(), os.getpid())
 
 
 def new_record(spec: RunSpec, summary: Any, dataset: Any, key: Any, parts: Any) -> Record:
     """The first record of a block that starts now."""
-    if not isinstance(summary, str) or summary.strip().lower() not in SUMMARIES:
-        raise ValueError(f"summary must be 'train' or 'validation', not {summary!r}")
     now = time.time()
     record = Record(
         run=spec.id,
         block=os.urandom(8).hex(),
-        summary=summary.strip().lower(),
+        summary=summary_name(summary),
+        forked=_forked,
         share=process_name(),
         attempt=(_process_started, os.getpid()),
         started=now,
@@ -40,7 +40,9 @@ def new_record(spec: RunSpec, summary: Any, dataset: Any, key: Any, parts: Any) 
     contexts = sys.modules.get("pyspark.taskcontext")
     if task := contexts and contexts.TaskContext.get():
         record.share = record.partition = task.partitionId()
-        record.attempt = (spec.context, task.taskAttemptId())
+        # Spark Connect has no context on the client, but SQL tells each task its settings.
+        started = task.getLocalProperty("spark.app.startTime")
+        record.attempt = (int(started) / 1000 if started else spec.context, task.taskAttemptId())
         record.stage, record.retry = task.stageId(), task.attemptNumber()
         if hasattr(task, "getTaskInfos"):
             record.parts = len(task.getTaskInfos())
@@ -71,8 +73,8 @@ def _variable(name: str) -> int | None:
 
 
 def _restart_clock() -> None:
-    global _process_started
-    _process_started = time.time()
+    global _process_started, _forked
+    _process_started, _forked = time.time(), True
 
 
 os.register_at_fork(after_in_child=_restart_clock)

@@ -3,11 +3,11 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from typing import Protocol
 
 from bigdl_tb.errors import WriteError
-from bigdl_tb.run.identity import worker_folder_name
 from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.worker.identity import worker_folder_name
 from bigdl_tb.writer.engine import Engine
 from bigdl_tb.writer.patience import Patience
 
@@ -15,14 +15,21 @@ from bigdl_tb.writer.patience import Patience
 # The next block then makes a new file, which is what wakes the driver's interest in the folder.
 IDLE_SECONDS = 60.0
 _MAX_IDLE_WRITERS = 2
+_MANIFEST_SECONDS = 4.0
 
 _lock = threading.RLock()
 _workers: dict[str, "Worker"] = {}
 
 
+class OpenBlock(Protocol):
+    def _tick(self) -> None: ...
+
+    def _stop_taking(self) -> None: ...
+
+
 class Worker:
     def __init__(self, spec: RunSpec) -> None:
-        if spec.manifest and not spec.folder.root and not os.path.exists(spec.manifest):
+        if spec.manifest and not spec.folder.root and not _appears(spec.manifest):
             raise WriteError(
                 f"this worker cannot see the driver's log folder {spec.folder}: "
                 "log to storage that all machines share, such as hdfs://"
@@ -31,14 +38,14 @@ class Worker:
         folder = spec.executors / worker_folder_name(spec)
         patience = Patience(spec.timeout_millis)
         self.engine = Engine(folder, patience, spec.flush_millis, on_tick=self._tick)
-        self.reduces: dict[tuple[str, str], str] = {}  # by summary and tag
-        self._open: set[Callable[[], None]] = set()  # each open block's tick
+        self.combiners: dict[tuple[str, str], str] = {}  # by summary and tag
+        self._open: set[OpenBlock] = set()
         self._used = time.monotonic()
         self._warned = self._reused = False
         self.engine.start(with_file=True)
 
     @classmethod
-    def enter(cls, spec: RunSpec, tick: Callable[[], None]) -> "Worker":
+    def enter(cls, spec: RunSpec, block: OpenBlock) -> "Worker":
         with _lock:
             others = [each for each in _workers.values() if each._spec.id != spec.id]
             for other in others[:-_MAX_IDLE_WRITERS]:
@@ -47,10 +54,10 @@ class Worker:
                 _workers[spec.id]._retire(after=IDLE_SECONDS)
             worker = _workers.pop(spec.id) if spec.id in _workers else cls(spec)
             _workers[spec.id] = worker  # last, as the one most recently used
-            worker._open.add(tick)
+            worker._open.add(block)
             return worker
 
-    def leave(self, tick: Callable[[], None]) -> None:
+    def leave(self, block: OpenBlock) -> None:
         """Wait until the block is in storage; in an outage, only the first block waits."""
         # A process that Spark does not reuse may be ended before it has closed a held file.
         hold, self._reused = self._reused, bool(os.environ.get("SPARK_REUSE_WORKER"))
@@ -64,13 +71,17 @@ class Worker:
                 self._spec.fail(error)
         finally:
             with _lock:
-                self._open.discard(tick)
+                self._open.discard(block)
                 self._used = time.monotonic()
 
     def _tick(self) -> None:
-        for tick in list(self._open):
-            tick()
+        for block in list(self._open):
+            block._tick()
         self._retire(after=IDLE_SECONDS)
+
+    def _stop_blocks(self) -> None:
+        for block in list(self._open):
+            block._stop_taking()
 
     def _retire(self, after: float) -> None:
         with _lock:
@@ -86,12 +97,25 @@ def release_worker(run_id: str) -> Engine | None:
     """Forget this process's writer for a run that is closing, and hand it over to be closed."""
     with _lock:
         worker = _workers.pop(run_id, None)
-    return worker.engine if worker else None
+    if worker is None:
+        return None
+    worker._stop_blocks()
+    return worker.engine
+
+
+def _appears(manifest: str) -> bool:
+    """A live driver stores it again, if the run's folder has been removed."""
+    until = time.monotonic() + _MANIFEST_SECONDS
+    while not (found := os.path.exists(manifest)) and time.monotonic() < until:
+        time.sleep(0.1)
+    return found
 
 
 def _forget_workers() -> None:
     global _lock
     _lock = threading.RLock()
+    for worker in _workers.values():
+        worker._stop_blocks()
     _workers.clear()
 
 

@@ -20,7 +20,7 @@ FIELDS = 5  # of a scalar: its tag's code, value, step, weight and wall time
 class Taken(NamedTuple):
     partials: list[Partials]
     events: bytes  # each value as it was logged, for the worker's own curves
-    count: int
+    logged: int  # how many
 
 
 class _State(NamedTuple):
@@ -67,7 +67,7 @@ class Staging:
         return taken
 
     def _group(self, items: list[Any]) -> Taken:
-        kinds = np.intp, np.float64, np.int64, np.float64, np.float64
+        kinds: Any = np.intp, np.float64, np.int64, np.float64, np.float64
         codes, values, steps, weights, times = (
             np.fromiter(items[field::FIELDS], kind, len(items) // FIELDS)
             for field, kind in enumerate(kinds)
@@ -76,7 +76,7 @@ class Staging:
         reduces = [self._reduces[code] for code in used.tolist()]
         tags = [executor_tag(self._summary, tag) for tag, _ in reduces]
         weighs = weights > 0
-        events = encode_columns(tags, *(each[weighs] for each in (codes, values, steps, times)))
+        events = encode_columns(tags, codes[weighs], values[weighs], steps[weighs], times[weighs])
 
         order = np.lexsort((steps, codes))
         ends = codes[order].searchsorted(np.arange(len(used) + 1)).tolist()

@@ -103,7 +103,7 @@ class TaskLog:
     def add_hparams(
         self, hparams: Mapping[str, Any], metrics: Mapping[str, Any] | None = None, step: Any = 0
     ) -> None:
-        """Make the block's summary a trial in the HParams dashboard. Its scalars are the metrics."""
+        """Make the summary a trial in the HParams dashboard. Its scalars are the metrics."""
         from bigdl_tb.format.dashboards import session_values
 
         points, step = check_metrics(metrics), check_step(step)
@@ -166,7 +166,9 @@ class TaskLog:
         how = combiner.key
         first = self._require_open().combiners.setdefault((self._record.summary, tag), how)
         if first != how:
-            raise ValueError(f"tag {tag!r} already has the reduce {first!r}, and cannot take {how!r}")
+            raise ValueError(
+                f"tag {tag!r} already has the reduce {first!r}, and cannot take {how!r}"
+            )
 
     def _new_code(self, tag: Any, reduce: Any) -> int:
         name = check_tag(tag)

@@ -11,12 +11,12 @@ from typing import Any
 
 from bigdl_tb.errors import WriteError
 from bigdl_tb.format.names import hostname
+from bigdl_tb.run.layout import TRACES
 from bigdl_tb.run.spec import RunSpec
-from bigdl_tb.storage.deadline import Caller
+from bigdl_tb.storage.deadline import Caller, keep_trying
 from bigdl_tb.storage.location import Location
 from bigdl_tb.writer.patience import Patience
 
-_RETRY_SECONDS = 0.5
 _SHORT_SECONDS = 2.0
 # The runs whose last trace was lost: only the first trace of an outage waits the full time.
 _failing: set[str] = set()
@@ -26,7 +26,7 @@ def store_trace(spec: RunSpec, patience: Patience, profiler: Any) -> None:
     if not hasattr(profiler, "export_chrome_trace"):
         raise TypeError(f"a trace handler takes torch's profiler, not {type(profiler).__name__}")
     name = f"{hostname()}_{os.getpid()}.{time.time_ns()}.pt.trace.json.gz"
-    file = spec.folder / "profile" / name
+    file = spec.folder / TRACES / name
     seconds = patience.timeout_seconds if spec.raises else patience.seconds(last_chance=True)
     if spec.id in _failing and not spec.raises:
         seconds = min(seconds, _SHORT_SECONDS)
@@ -49,18 +49,16 @@ def _export(profiler: Any) -> bytes:
 
 
 def _put(file: Location, content: bytes, seconds: float) -> None:
-    failures: list[OSError] = []
+    failures: list[Exception] = []
 
-    def persist(abandoned: threading.Event) -> None:
-        while True:
-            try:
-                return file.store.put(file.path, [content])
-            except OSError as error:
-                failures.append(error)
-            if abandoned.wait(_RETRY_SECONDS):
-                return None
+    def put(abandoned: threading.Event) -> None:
+        def goes_on(error: Exception) -> bool:
+            failures.append(error)
+            return isinstance(error, OSError) and not abandoned.is_set()
+
+        keep_trying(lambda: file.store.put(file.path, [content]), goes_on)
 
     try:
-        Caller(lambda error: OSError(str(error)), seconds).call(persist, len(content))
+        Caller(lambda error: OSError(str(error)), seconds).call(put, len(content))
     except TimeoutError as silence:
         raise (failures[-1] if failures else silence) from None
