@@ -15,6 +15,7 @@ from benchmarks.services import Services
 
 SUITES = [
     "writing",
+    "tasks",
     "histograms",
     "starting",
     "memory",

@@ -1,13 +1,8 @@
-"""The driver with 1,000 live workers, with 10,000 logs, and over 100,000 steps."""
+"""The driver with 1,000 and 10,000 live workers, with 10,000 logs, and over 100,000 steps."""
 
-import contextlib
-import multiprocessing
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -16,13 +11,12 @@ import bigdl_tb
 from benchmarks import simulated_workers
 from benchmarks.report import ratio, seconds, show
 from benchmarks.services import Services
-from bigdl_tb.run import aggregator
+from benchmarks.simulated_workers import in_another_process
 from tests.cluster.hdfs import HdfsCluster
 
 SHRINK = int(os.environ.get("BENCH_SHRINK", 1))  # to try it out quickly
-WORKERS, LOGS, STEPS = 1000 // SHRINK, 10_000 // SHRINK, 100_000 // SHRINK
-FLUSH_SECONDS, LIVE_SECONDS = max(1, 20 // SHRINK), max(12, 120 // SHRINK)
-_READS = ("GetListing", "GetBlockLocations", "GetFileInfo")
+LOGS, STEPS = 10_000 // SHRINK, 100_000 // SHRINK
+_READS = ("GetListing", "GetBlockLocations")  # a worker makes one listing, before the measuring
 # The DataNodes' calls, and a second count of every call.
 _NOT_OURS = ("SendHeartbeat", "BlockReceivedAndDeleted", "BlockReport", "Overall")
 
@@ -32,18 +26,6 @@ def namenode_calls(hdfs: HdfsCluster) -> Counter[str]:
     [bean] = hdfs.jmx("Hadoop:service=NameNode,name=RpcDetailedActivityForPort*")
     counts = {key.removesuffix("NumOps"): bean[key] for key in bean if key.endswith("NumOps")}
     return Counter({name: n for name, n in counts.items() if not name.startswith(_NOT_OURS)})
-
-
-@contextlib.contextmanager
-def in_another_process(work: Callable[..., None], *args: Any) -> Iterator[Any]:
-    process = multiprocessing.get_context("spawn").Process(target=work, args=args)
-    process.start()
-    try:
-        yield process
-        process.join()
-        assert process.exitcode == 0
-    finally:
-        process.kill()
 
 
 def memory_mb() -> float:
@@ -68,39 +50,50 @@ def calls_for_each_write(services: Services) -> None:
             )
 
 
-def live_workers(services: Services) -> None:
+def live_workers(
+    services: Services, workers: int, flush_seconds: int, pause: int, steps: int
+) -> tuple[str, float, float]:
+    """Each logs ten tags after each `pause`. Returns a name, the lag and the driver's memory."""
     with services.folder(on_hdfs=True) as folder:
-        run = bigdl_tb.Run(folder, "a", flush_millis=FLUSH_SECONDS * 1000, timeout_millis=120_000)
-        start, lags, peak = time.time() + 2 * FLUSH_SECONDS + 2, [], 0.0
-        arguments = run.__getstate__(), WORKERS, LIVE_SECONDS, start, 1.0
+        run = bigdl_tb.Run(folder, "a", flush_millis=flush_seconds * 1000, timeout_millis=300_000)
+        start, lags, peak = time.time() + max(33, flush_seconds), [], 0.0
+        arguments = run.__getstate__(), workers, steps, start, pause
         with run, in_another_process(simulated_workers.long_tasks, *arguments):
-            time.sleep(start + LIVE_SECONDS / 3 - time.time())
+            time.sleep(start + steps * pause / 3 - time.time())
             before, cpu, began = namenode_calls(services.hdfs), time.process_time(), time.time()
-            while time.time() < start + LIVE_SECONDS - 1:
-                lags.append(time.time() - start - last_step(run))
+            while time.time() < start + steps * pause - 1:
+                lags.append(time.time() - start - last_step(run) * pause)
                 peak = max(peak, memory_mb())
                 time.sleep(0.5)
             calls = namenode_calls(services.hdfs) - before
             cpu, taken = time.process_time() - cpu, time.time() - began
-        steps = np.arange(1, LIVE_SECONDS + 1)
         values = [value for _, value, _ in run.train.read_scalar("tag 9")]
-        np.testing.assert_array_equal(values, steps + (WORKERS - 1) / 2)
-    name, reads = f"{WORKERS:,} live workers", sum(calls[each] for each in _READS)
-    earlier, later = (max(half) for half in np.array_split(lags, 2))
+        np.testing.assert_array_equal(values, np.arange(1, steps + 1) + (workers - 1) / 2)
+    name = f"{workers:,} live workers"
+    reads = sum(calls[each] for each in _READS)
     show(f"{name}, NameNode calls by all of them", (calls.total() - reads) / taken, "/s")
     show(f"{name}, NameNode reads by the driver", reads / taken, "/s")
     show(f"{name}, driver's memory", peak, "MB")
-    show(f"{name}, longest lag of the curve, earlier half", earlier, "s")
-    show(f"{name}, longest lag of the curve, later half", later, "s")
+    for half, each in zip(("earlier", "later"), np.array_split(lags, 2), strict=True):
+        show(f"{name}, longest lag of the curve, {half} half", max(each), "s")
     ratio(f"{name}, driver's reads to its budget", reads / taken / 200, most=1.02)
     ratio(f"{name}, driver's CPU to one core", cpu / taken, most=1)
+    return name, max(lags), peak
+
+
+def many_workers(services: Services) -> None:
+    name, lag, peak = live_workers(services, 1000 // SHRINK, 11, 1, 90)
+    ratio(f"{name}, longest lag to 15 s", lag / 15, most=1)
     ratio(f"{name}, driver's memory to 500 MB", peak / 500, most=1)
-    ratio(f"{name}, later lag to earlier", later / earlier, most=1.3)
+
+
+def very_many_workers(services: Services) -> None:
+    name, _, peak = live_workers(services, 10_000 // SHRINK, 120 // SHRINK, 10, 30)
+    ratio(f"{name}, driver's memory to 1 GB", peak / 1000, most=1)
 
 
 def old_workers(services: Services) -> None:
-    quiet = mock.patch.object(aggregator, "QUIET_SECONDS", 1)  # rather than wait three minutes
-    with services.folder(on_hdfs=True) as folder, quiet:
+    with services.folder(on_hdfs=True) as folder:
         run = bigdl_tb.Run(folder, "a", timeout_millis=120_000)
         with in_another_process(simulated_workers.short_tasks, run.__getstate__(), LOGS):
             pass
@@ -114,7 +107,8 @@ def old_workers(services: Services) -> None:
         show(f"{name}, NameNode calls by the driver", calls / taken, "/s")
         show(f"{name}, driver's CPU", 100 * (time.process_time() - cpu) / taken, "%")
         show(f"{name}, driver's memory", memory_mb(), "MB")
-        show(f"{name}, close", seconds(run.close), "s")
+        show(f"{name}, close", closing := seconds(run.close), "s")
+        ratio(f"{name}, close to 10 s", closing / 10, most=1)
         assert run.train.read_scalar("workers")[0][1] == LOGS
 
 
@@ -133,5 +127,5 @@ def long_run(services: Services) -> None:
 
 
 def run(services: Services) -> None:
-    for part in (long_run, calls_for_each_write, live_workers, old_workers):
+    for part in (long_run, calls_for_each_write, many_workers, very_many_workers, old_workers):
         part(services)

@@ -14,6 +14,7 @@ from bigdl_tb.run.layout import summary_name
 from bigdl_tb.run.reduce.attempts import Attempts, Key, Span
 from bigdl_tb.run.reduce.rows import Pile
 from bigdl_tb.run.reduce.series import Series, Settled
+from bigdl_tb.run.reduce.watermark import Ready
 
 MAX_PENDING = 200 << 20  # bytes
 MAX_REMEMBERED = 32 << 20
@@ -51,7 +52,7 @@ class Reducer:
         self._warn = warn
         self._warned_of_limit = False
         self._pending, self._remembered = _Sizes(), _Sizes()
-        self._ready: dict[Series, int | None] = {}  # as last worked out
+        self._ready: dict[Series, Ready | None] = {}  # as last worked out
         self._moved: set[str] = set()  # summaries whose `parts` have come further since
 
     @property
@@ -94,21 +95,24 @@ class Reducer:
         series.reconsider(steps, also_forgotten=True, force=True)
         self._note(series)
 
-    def ready(self) -> dict[Series, int]:
+    def ready(self) -> dict[Series, Ready]:
         """For each series, the last step that may settle, on the evidence so far."""
         for series in self._pending:
             if series not in self._ready or series.key[0] in self._moved:
                 self._ready[series] = series.last_ready(self.attempts.progress(series.key[0]))
         self._moved.clear()
-        return {series: step for series, step in self._ready.items() if step is not None}
+        return {series: ready for series, ready in self._ready.items() if ready}
 
-    def settle(self, marks: dict[Series, int] | None = None) -> list[Settled]:
-        """Settle what `ready` gave before the last complete reading; with None, everything."""
+    def settle(self, marks: dict[Series, Ready] | None = None) -> list[Settled]:
+        """`marks` is what `ready` gave before the last complete reading; None settles all."""
         if marks is None:
-            marks = dict.fromkeys(self._pending, MAX_STEP)
-        elif marks:
-            marks = {s: min(marks[s], now) for s, now in self.ready().items() if s in marks}
-        return list(self._settle(marks, force=False))
+            return list(self._settle(dict.fromkeys(self._pending, MAX_STEP), force=False))
+        steps = {
+            series: min(marks[series].step, now.step) if now.overtaken else now.step
+            for series, now in self.ready().items()
+            if series in marks or not now.overtaken
+        }
+        return list(self._settle(steps, force=False))
 
     def drain(self) -> list[Settled]:
         """Every pending step, also those with no point."""

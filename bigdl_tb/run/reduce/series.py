@@ -15,7 +15,7 @@ from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.reduce.attempts import Block, Key, Progress, Slot, Span, joined, overlap
 from bigdl_tb.run.reduce.choice import Warn, choose
 from bigdl_tb.run.reduce.rows import Pile, Rows
-from bigdl_tb.run.reduce.watermark import last_ready
+from bigdl_tb.run.reduce.watermark import Ready, last_ready
 
 _BATCH_BYTES = 2000  # Python's own, for a batch's arrays
 
@@ -117,7 +117,7 @@ class Series:
         if also_forgotten and steps[0] <= self._last_forgotten:
             self.stale = joined(self.stale, (steps[0], min(steps[1], self._last_forgotten)))
 
-    def last_ready(self, slots: Mapping[Slot, Progress]) -> int | None:
+    def last_ready(self, slots: Mapping[Slot, Progress]) -> Ready | None:
         return last_ready(self.pending.rows(), self.key[1], slots)
 
     def settle(self, last: int, *, force: bool = False) -> Settled | None:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,13 @@ from bigdl_tb.run.reduce.rows import Rows
 _SILENCE_SECONDS = 1.0
 
 
-def last_ready(rows: Rows, tag: str, slots: Mapping[Slot, Progress]) -> int | None:
+class Ready(NamedTuple):
+    step: int
+    # An overtaken step may still have values in a file that was read before the evidence was.
+    overtaken: bool
+
+
+def last_ready(rows: Rows, tag: str, slots: Mapping[Slot, Progress]) -> Ready | None:
     """The end of the first steps that a later stage has overtaken, or all `parts` passed."""
     blocks, index = rows.distinct_blocks()
     starts = run_starts(rows.steps)
@@ -38,7 +45,8 @@ def last_ready(rows: Rows, tag: str, slots: Mapping[Slot, Progress]) -> int | No
         candidates = range(first, first + _leading(has_parts[first:]))
         reached = first + bisect_left(candidates, True, key=lambda last: not passed(first, last))
         if reached == done:
-            return int(rows.steps[starts[done - 1]]) if done else None
+            last = int(rows.steps[starts[done - 1]])
+            return Ready(last, bool(overtaken[:done].any())) if done else None
         done = reached
 
 
