@@ -18,19 +18,19 @@ class WitnessedRun:
         return getattr(self._run, name)
 
     @contextlib.contextmanager
-    def task(self, *args, **options):
-        with self._run.task(*args, **options) as log:
-            block = _WitnessedLog(log, self._file)
+    def task(self, summary="train", **options):
+        with self._run.task(summary, **options) as log:
+            block = _WitnessedLog(log, self._file, "" if summary == "train" else f"{summary}/")
             yield block
         _note(self._file, "acknowledged", block.scalars)
 
 
 class _WitnessedLog:
-    def __init__(self, log, file):
-        self._log, self._file, self.scalars = log, file, []
+    def __init__(self, log, file, prefix):
+        self._log, self._file, self._prefix, self.scalars = log, file, prefix, []
 
     def add_scalar(self, tag, value, step, **options):
-        self.scalars.append((tag, step, float(value)))
+        self.scalars.append((self._prefix + tag, step, float(value)))
         _note(self._file, "offered", self.scalars[-1:])
         self._log.add_scalar(tag, value, step, **options)
 
