@@ -19,6 +19,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from bigdl_tb import metrics as metrics
     from bigdl_tb import monitoring as monitoring
     from bigdl_tb.board.notebook import show as show
     from bigdl_tb.board.plot import plot as plot
@@ -72,11 +73,11 @@ _EXPORTS = {
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 if not TYPE_CHECKING:
-    __all__ = ["monitoring", *_MODULES]  # noqa: PLE0604
+    __all__ = ["metrics", "monitoring", *_MODULES]  # noqa: PLE0604
 
     def __getattr__(name: str) -> object:
-        if name == "monitoring":
-            return importlib.import_module("bigdl_tb.monitoring")
+        if name in ("metrics", "monitoring"):
+            return importlib.import_module(f"bigdl_tb.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'bigdl_tb' has no attribute {name!r}")
         module = importlib.import_module(f"bigdl_tb.{_MODULES[name]}")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bigdl_tb.format.checks import check_tag
+from bigdl_tb.format.checks import check_tag, check_text
 from bigdl_tb.format.curve import objects
 from bigdl_tb.format.histogram import Histogram
 
@@ -21,21 +21,34 @@ class Partials(NamedTuple):
     counts: NDArray[Any]  # of values
     times: NDArray[np.float64]  # of the last value
     states: NDArray[Any]  # rows of float64, or one `bytes` a row
+    segment: str = ""  # a folder below the record's summary
+
+    @property
+    def name(self) -> str:
+        """Unique in its summary. No tag holds a lone surrogate."""
+        return f"{self.tag}\ud800{self.segment}" if self.segment else self.tag
+
+    @property
+    def columns(self) -> tuple[NDArray[Any], ...]:
+        return self.steps, self.counts, self.times, self.states
 
     @property
     def span(self) -> tuple[int, int]:
         return int(self.steps[0]), int(self.steps[-1])
 
     def select(self, rows: Any) -> "Partials":
-        return Partials(self.tag, self.combiner, *(column[rows] for column in self[2:]))
+        steps, counts, times, states = (column[rows] for column in self.columns)
+        return Partials(self.tag, self.combiner, steps, counts, times, states, self.segment)
 
 
 def encode_partials(values: list[Partials]) -> tuple[list[dict[str, Any]], bytes]:
     """What the header lists, and the columns."""
     listed, chunks = [], []
-    for tag, combiner, steps, counts, times, states in values:
+    for tag, combiner, steps, counts, times, states, segment in values:
         width = 0 if states.dtype == object else states.shape[1]
         listed.append({"tag": tag, "combiner": combiner, "rows": len(steps), "width": width})
+        if segment:
+            listed[-1]["segment"] = segment
         chunks += [_packed(steps, "<i8"), _packed(times, "<f8"), _packed(counts, "<u4")]
         if width:
             chunks.append(_packed(states, "<f8"))
@@ -65,7 +78,8 @@ def decode_partials(listed: list[dict[str, Any]], columns: bytes) -> list[Partia
             states = take(rows * width, "<f8").reshape(rows, width)
         else:
             states = objects([take(size, "u1").tobytes() for size in take(rows, "<u4").tolist()])
-        found.append(Partials(check_tag(each["tag"]), combiner, steps, counts, times, states))
+        tag, segment = check_tag(each["tag"]), check_text(each.get("segment", ""), "segment")
+        found.append(Partials(tag, combiner, steps, counts, times, states, segment))
     return found
 
 

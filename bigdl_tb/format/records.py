@@ -45,6 +45,8 @@ class Record:
     partition: int | None = None
     retry: int = 0
     forked: bool = False
+    alone: bool = False  # the block is an attempt by itself, and adds to no other
+    watch: str | None = None  # its values are for this watch, and at no step
     error: str | None = None
     values: list[Partials] = field(default_factory=list)
     health: dict[str, float] = field(default_factory=dict)
@@ -56,8 +58,8 @@ _STATES = get_args(State)
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("run", "block", "summary"), str),
     **dict.fromkeys(("started", "time"), float | int),
-    **dict.fromkeys(("serial", "retry", "forked"), int),
-    **dict.fromkeys(("dataset", "error"), str | None),
+    **dict.fromkeys(("serial", "retry", "forked", "alone"), int),
+    **dict.fromkeys(("dataset", "error", "watch"), str | None),
     **dict.fromkeys(("parts", "stage", "partition"), int | None),
     "share": int | str,
     "health": dict,

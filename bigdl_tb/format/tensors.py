@@ -65,10 +65,15 @@ def pr_curve_value(tag: str, labels: Any, predictions: Any, thresholds: Any, wei
         np.bincount(passed, share * weights.ravel(), count)[::-1].cumsum()[::-1]
         for share in (truth, 1 - truth)
     )
+    return raw_pr_curve_value(tag, hits, false_alarms)
+
+
+def raw_pr_curve_value(tag: str, hits: NDArray[Any], false_alarms: NDArray[Any]) -> bytes:
+    """From the weight of each class at each threshold, and above it."""
     precision = hits / np.maximum(hits + false_alarms, 1e-7)
     rows = [hits, false_alarms, false_alarms[0] - false_alarms, hits[0] - hits, precision]
     curve = np.array([*rows, hits / max(hits[0], 1e-7)], np.float32)
-    return array_value(tag, curve, metadata("pr_curves", b"\x10" + varint(count)))
+    return array_value(tag, curve, metadata("pr_curves", b"\x10" + varint(len(hits))))
 
 
 def _value(tag: str, kind: int, shape: tuple[int, ...], content: bytes, described: bytes) -> bytes:

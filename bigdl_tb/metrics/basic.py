@@ -37,7 +37,9 @@ class Reduce(Combiner[Floats]):
             raise ValueError("its states have the wrong width")
         return states
 
-    def curves(self, tag: str, steps: Any, times: Any, states: Floats) -> dict[str, Curve]:
+    def curves(
+        self, tag: str, steps: Any, times: Any, states: Floats, pictures: int = 0
+    ) -> dict[str, Curve]:
         return {tag: Curve(steps, times, as_read(self.numbers(states)))}
 
     def create(self) -> Floats:

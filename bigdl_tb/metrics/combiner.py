@@ -1,5 +1,6 @@
 """The one interface behind every point that workers log together, and the names of its members."""
 
+import importlib
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -29,6 +30,7 @@ class Combiner(ABC, Generic[S]):
 
     name: ClassVar[str]
     marks_progress: ClassVar[bool] = True  # whether logging a step again means a new start
+    nan_is_undefined: ClassVar[bool] = False  # and so gives a warning, and no point
 
     @abstractmethod
     def create(self) -> S:
@@ -49,6 +51,10 @@ class Combiner(ABC, Generic[S]):
     @abstractmethod
     def summarize(self, tag: str, state: S) -> Mapping[str, float | bytes]:
         """By tag: a number, or a serialized `Summary.Value`."""
+
+    def illustrate(self, tag: str, state: S) -> Mapping[str, float | bytes]:
+        """`summarize`, with what is slow to make."""
+        return self.summarize(tag, state)
 
     def settings(self) -> dict[str, Any]:
         """The arguments, as JSON, from which the driver makes an equal combiner."""
@@ -72,11 +78,13 @@ class Combiner(ABC, Generic[S]):
         return objects([self.encode(self.merge(list(map(self.decode, each)))) for each in groups])
 
     def curves(
-        self, tag: str, steps: NDArray[np.int64], times: NDArray[np.float64], states: NDArray[Any]
+        self, tag: str, steps: Any, times: Any, states: NDArray[Any], pictures: int = 0
     ) -> dict[str, Curve]:
+        """The last `pictures` steps are illustrated."""
         rows = defaultdict(list)
-        for step, time, state in zip(steps, times, states, strict=True):
-            for name, value in self.summarize(tag, self.decode(state)).items():
+        for index, (step, time, state) in enumerate(zip(steps, times, states, strict=True)):
+            how = self.illustrate if len(steps) - index <= pictures else self.summarize
+            for name, value in how(tag, self.decode(state)).items():
                 stored = value if isinstance(value, bytes) else float(as_read(np.float64(value)))
                 rows[name].append((step, time, stored))
         return {name: Curve.of(*zip(*each, strict=True)) for name, each in rows.items()}
@@ -86,6 +94,10 @@ class Combiner(ABC, Generic[S]):
         a, b = (self.summarize("tag", self.decode(each[0])) for each in (first, second))
         numbers = [(x, b.get(tag)) for tag, x in a.items() if isinstance(x, float)]
         return all(y is not None and np.isclose(x, y, 1e-6, 0, True) for x, y in numbers)
+
+
+def undefined_text(tags: Sequence[str]) -> str:
+    return f"{', '.join(tags)} cannot be worked out, as with no rows or one class"
 
 
 def register(kind: C) -> C:
@@ -98,6 +110,8 @@ def register(kind: C) -> C:
 def find(key: str) -> Combiner[Any]:
     """Raises ValueError. A record can only choose among the classes that are registered here."""
     name, _, settings = key.partition(" ")
+    if name == "metric":
+        importlib.import_module("bigdl_tb.metrics.metric")  # only now, since it loads pyarrow
     if name not in _registered:
         raise ValueError(f"this process does not know the combiner {name!r:.80}")
     try:

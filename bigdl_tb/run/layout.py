@@ -5,6 +5,7 @@ import re
 SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
 EXECUTORS, MANIFESTS, TRACES, STAGES = "executors", "runs", "profile", "spark"
 RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
+MAX_SEGMENTS = 1000  # of one evaluation, by default
 
 _WORKER = re.compile(r"(\d+)\.[^/]*\.\d+")
 _MANIFEST = re.compile(r"(\d+)\.(\w+)\.json")
@@ -35,6 +36,10 @@ def summary_name(name: object) -> str:
             f"or of {_MAX_PART_BYTES} between slashes"
         )
     return folder
+
+
+def segment_summary(summary: str, segment: str) -> str:
+    return f"{summary}/{segment}" if segment else summary
 
 
 def executor_tag(summary: str, tag: str) -> str:

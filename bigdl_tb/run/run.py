@@ -3,14 +3,17 @@
 import os
 import threading
 import time
+import warnings
 import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from bigdl_tb.errors import WriteError
 from bigdl_tb.format.checks import check_positive, check_step
 from bigdl_tb.run.driver.lifecycle import Driver
 from bigdl_tb.run.driver.summaries import RunSummary, RunTrainSummary, RunValidationSummary
-from bigdl_tb.run.layout import summary_name
+from bigdl_tb.run.layout import MAX_SEGMENTS, summary_name
 from bigdl_tb.run.spec import RunSpec, resolve_run_folder
 from bigdl_tb.run.worker.identity import new_record, process_name
 from bigdl_tb.run.worker.task_log import TaskLog
@@ -19,6 +22,9 @@ from bigdl_tb.storage.session import spark_context
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS
 from bigdl_tb.writer.summaries import Summary, TrainSummary, ValidationSummary
+
+if TYPE_CHECKING:
+    from bigdl_tb.metrics.result import Result
 
 
 class Run:
@@ -94,6 +100,63 @@ class Run:
             self._summaries[name] = RunSummary(name, self._spec, self._driver, self._in_use)
         return self._summaries[name]
 
+    def evaluate(
+        self,
+        df: Any,
+        specs: Mapping[str, Any],
+        step: Any,
+        *,
+        summary: str = "validation",
+        by: str | Sequence[str] | None = None,
+        max_segments: int = MAX_SEGMENTS,
+    ) -> "Result":
+        """Work out metrics over all of a DataFrame in one pass, store them, and return them.
+
+        `specs` gives each of `bigdl_tb.metrics` a name. `by` names the columns to segment by.
+        """
+        from bigdl_tb.metrics.result import result_of
+        from bigdl_tb.metrics.specs import Specs
+        from bigdl_tb.run.frames.evaluate import evaluate
+
+        driver, checked = self._live_driver("evaluate"), Specs(specs, by, max_segments)
+        step, summary = check_step(step), self._spec.summary_name(summary)
+        values, outputs = evaluate(df, checked)
+        with driver.figures.lock:
+            driver.figures.drop(summary, checked, (step, step))
+            driver.figures.store(summary, step, outputs)
+        if text := driver.figures.undefined(summary, outputs):
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
+        try:
+            driver.flush(settle=False)
+        except WriteError as error:  # the result stands, and the points wait in the queue
+            warnings.warn(str(error), RuntimeWarning, stacklevel=2)
+        return result_of(outputs, values, is_by_one=checked.is_by_one)
+
+    def watch(
+        self,
+        df: Any,
+        specs: Mapping[str, Any],
+        *,
+        summary: str = "watch",
+        by: str | Sequence[str] | None = None,
+        max_segments: int = MAX_SEGMENTS,
+    ) -> Any:
+        """The same rows. While an action runs on them, curves show the metrics of those so far.
+
+        The step is the number of rows, or for a stream the batch.
+        """
+        from bigdl_tb.metrics.specs import Specs
+        from bigdl_tb.run.frames.rows import places_in
+
+        driver, checked = self._live_driver("watch"), Specs(specs, by, max_segments)
+        summary, places = self._spec.summary_name(summary), places_in(df, checked)
+        from bigdl_tb.run.frames.watch import Watch
+
+        watch_id = None if df.isStreaming else os.urandom(6).hex()
+        if watch_id:
+            driver.watches.open(watch_id, summary, checked)
+        return Watch(self.__getstate__(), summary, checked, places, watch_id).applied_to(df)
+
     def flush(self) -> None:
         """Settle every step logged so far, correct what late values have changed, and store it."""
         if self._driver and not self._driver.forked:
@@ -138,6 +201,14 @@ class Run:
 
     def _current_spec(self) -> RunSpec:
         return self._driver.spec if self._driver else self._spec
+
+    def _live_driver(self, method: str) -> Driver:
+        self._open_spec()
+        if not (self._driver and self._driver.is_live):
+            raise ValueError(
+                f"run.{method} belongs to the driver: on a worker, use log.add_metrics"
+            )
+        return self._driver
 
     def _open_spec(self) -> RunSpec:
         if (spec := self._current_spec()).closed:

@@ -88,7 +88,7 @@ class Curves:
 
     def add(self, record: Record, block: Block) -> None:
         for values in record.values:
-            key = record.summary, values.tag
+            key = record.summary, values.name
             curve = self._curves.get(key)
             if curve is None and values.combiner in REDUCES and len(self._curves) < MAX_TAGS:
                 curve = _Curve(values.tag, REDUCES[values.combiner], values.span)

@@ -63,7 +63,7 @@ class Corrector:
         for outlet in self._outlets.all():
             if outlet.touched or everything:
                 outlet.touched = False
-                if disturbances or outlet.owes_resume:
+                if disturbances or outlet.owes_rewrite:
                     self._to_check[outlet.name] = None
                 with self._lock:
                     for series, steps in outlet.take_clashes():
@@ -88,7 +88,7 @@ class Corrector:
     def _write(self, corrections: Iterable[Settled]) -> None:
         by_summary: dict[str, list[Settled]] = defaultdict(list, {n: [] for n in self._to_check})
         for settled in corrections:
-            by_summary[settled.series.key[0]].append(settled)
+            by_summary[settled.series.summary].append(settled)
         for name, each in by_summary.items():
             self._mend(self._outlets[name], each)
             self._to_check.pop(name, None)

@@ -8,13 +8,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bigdl_tb.errors import WriteError
+from bigdl_tb.run.driver.figures import Figures
 from bigdl_tb.run.driver.outlet import Outlets
 from bigdl_tb.run.driver.poller import Poller
 from bigdl_tb.run.driver.presence import Presence
 from bigdl_tb.run.driver.stage_metrics import StageMetrics
+from bigdl_tb.run.driver.watches import Watches
 from bigdl_tb.run.layout import STAGES
-from bigdl_tb.run.reduce.attempts import Key
-from bigdl_tb.run.reduce.series import Settled
+from bigdl_tb.run.reduce.series import Series, Settled
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.worker.process import release_worker
 from bigdl_tb.storage.deadline import persist
@@ -39,7 +40,11 @@ class Driver:
         lifetime.watch(self)
         self.outlets = Outlets(spec, self._patience, resume_step, self._warn)
         self._presence = Presence(spec, self._on_removal)
-        self._poller = Poller(spec, self.outlets, self._presence, self._patience, self._warn)
+        self.figures = Figures(self.outlets)
+        self.watches = Watches(self.figures, self._warn)
+        self._poller = Poller(
+            spec, self.outlets, self._presence, self.watches, self._patience, self._warn
+        )
         try:
             if not self._poller.catch_up(self._seconds(), once=True):
                 error = self._read_error()
@@ -88,10 +93,10 @@ class Driver:
             return False
         return True
 
-    def preview(self, key: Callable[[Key], bool]) -> list[Settled]:
+    def preview(self, wanted: Callable[[Series], bool]) -> list[Settled]:
         """The points of the chosen series that closing now would add or change."""
         with self._poller.lock:
-            return [] if self.closed else self._poller.reducer.preview(key)
+            return [] if self.closed else self._poller.reducer.preview(wanted)
 
     def close(self) -> None:
         if self.forked:

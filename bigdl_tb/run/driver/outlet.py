@@ -34,6 +34,7 @@ class Outlet:
         self._lock = threading.RLock()
         self._highest = MIN_STEP - 1
         self._owes_resume = False
+        self._drops: list[tuple[str, Span, float]] = []  # a tag's points from before a time
         # By tag: the steps that each side has logged, and those that both may have.
         self._own: dict[str, Span] = {}
         self._reduced: dict[str, tuple[Span, Series]] = {}
@@ -67,6 +68,14 @@ class Outlet:
             self._note_own(tag, steps, first)
             self._put(events, count)
 
+    def drop_own(self, prefixes: tuple[str, ...], steps: Span) -> None:
+        """Have the driver's points so far taken away, at these steps of the tags that start so."""
+        with self._lock:
+            for tag, own in self._own.items():
+                if tag.startswith(prefixes) and overlap(own, steps):
+                    self._drops.append((tag, steps, time()))
+                    self.touched = True
+
     def put_settled(self, settled: Settled) -> None:
         with self._lock:
             self.note_settled(settled)
@@ -93,20 +102,24 @@ class Outlet:
         return overlap(self._own.get(tag), (step, step)) is not None
 
     @property
-    def owes_resume(self) -> bool:
-        return self._owes_resume
+    def owes_rewrite(self) -> bool:
+        return self._owes_resume or bool(self._drops)
 
     def rewrite(
         self, change: Callable[[RunFiles, Curves], Curves], on_read: Callable[[], object]
     ) -> None:
         """Make the summary hold what `change` makes of its points. Logging goes on meanwhile."""
-        step = self.resumer.step
+        step, drops = self.resumer.step, self._drops[:]
         with self.engine.paused() as pause:
             run = RunFiles.of(self.folder)
             stored = read_curves(run, on_read)
             wanted = change(run, dict(stored))
             if self._owes_resume:
                 wanted = self.resumer.without_superseded(wanted)
+            for tag, (first, last), before in drops:
+                if curve := wanted.get(tag):
+                    gone = (curve.steps >= first) & (curve.steps <= last) & (curve.times < before)
+                    wanted[tag] = curve.select(~gone)
             edit = edit_between(stored, wanted)
             on_read()
             if edit and len(edit.events) > _IN_PLACE_BYTES:
@@ -119,6 +132,7 @@ class Outlet:
                     pause.put_first(self._addressed(edit.events), edit.points + 2)
         with self._lock:
             self._owes_resume &= step != self.resumer.step
+            del self._drops[: len(drops)]
 
     def _note_own(self, tag: str, steps: Span, first: int | None) -> None:
         self._own[tag] = joined(self._own.get(tag), steps)

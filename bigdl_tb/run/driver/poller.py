@@ -12,6 +12,7 @@ from bigdl_tb.reader.cursor import damage_warning
 from bigdl_tb.run.driver.corrector import Corrector
 from bigdl_tb.run.driver.outlet import Outlets
 from bigdl_tb.run.driver.presence import Presence
+from bigdl_tb.run.driver.watches import Watches
 from bigdl_tb.run.logs.budget import Budget
 from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.reduce.reducer import Reducer
@@ -35,6 +36,7 @@ class Poller:
         spec: RunSpec,
         outlets: Outlets,
         presence: Presence,
+        watches: Watches,
         patience: Patience,
         warn: Callable[[str | Warning], None],
     ) -> None:
@@ -43,7 +45,7 @@ class Poller:
         self.error: Exception | None = None
         self.damaged = False
         self._spec, self._outlets, self._presence = spec, outlets, presence
-        self._patience, self._warn = patience, warn
+        self._watches, self._patience, self._warn = watches, patience, warn
         self._changed = threading.Condition()
         self._asked = self._answered = self._failed = self._settle_up_to = 0
         self._closing = self._stopped = False
@@ -132,7 +134,9 @@ class Poller:
             marks = self.reducer.ready()
         for record in self._new_records(closing):
             with self._or_read_anew():
-                self.reducer.add(record)
+                block = self.reducer.add(record)
+                if record.watch:
+                    self._watches.add(record, block)
                 if self.reducer.is_over_limit or not self._answers % 16:
                     self._write(self.reducer.shed())
         self._outlets.open(self.reducer.summaries)
@@ -141,6 +145,8 @@ class Poller:
             if self._stopped:
                 return
             self._write(self.reducer.settle(None if settle else marks))
+            self._watches.write(asked=asked, settle=settle)
+        self._learn()
         self._corrector.run(self.reducer, now=asked, last=closing and settle)
 
     def _learn(self) -> None:
@@ -173,6 +179,7 @@ class Poller:
             except Exception:
                 self.reducer, self.logs = self.reducer.restarted(), self._open_logs(self._warn)
                 self._read.clear()
+                self._watches.restart()
                 raise
 
     def _read_again(self) -> Iterator[Record]:
@@ -211,7 +218,7 @@ class Poller:
         engines = set()
         # The lowest first, so that one resume serves all tags.
         for settled in sorted(found, key=lambda each: each.rows.steps[0]):
-            outlet = self._outlets[settled.series.key[0]]
+            outlet = self._outlets[settled.series.summary]
             outlet.put_settled(settled)
             engines.add(outlet.engine)
         if self._spec.folder.store.grows:

@@ -7,7 +7,8 @@ from bigdl_tb.reader.files import RunFiles
 from bigdl_tb.reader.points import scalar_curves
 from bigdl_tb.run.driver.lifecycle import Driver
 from bigdl_tb.run.driver.outlet import Outlet
-from bigdl_tb.run.reduce.attempts import Key, Span
+from bigdl_tb.run.reduce.attempts import Span
+from bigdl_tb.run.reduce.series import Series
 from bigdl_tb.run.repair.rewrite import Curves, put_in
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.writer.engine import Engine
@@ -90,9 +91,9 @@ def current_curves(
     `wait` first takes in what is under way.
     """
 
-    def wanted(key: Key) -> bool:
+    def wanted(series: Series) -> bool:
         # A combiner's points are at its tag, or below it.
-        return key[0] in names and (tag is None or f"{tag}/".startswith(f"{key[1]}/"))
+        return series.summary in names and (tag is None or f"{tag}/".startswith(f"{series.tag}/"))
 
     unwritten = []
     if driver and driver.is_live:
@@ -104,6 +105,6 @@ def current_curves(
     tags = None if tag is None else {tag}
     found = {name: scalar_curves(RunFiles.of(spec.folder / name), tags) for name in names}
     for settled in unwritten:
-        put_in(found[settled.series.key[0]], settled)
+        put_in(found[settled.series.summary], settled)
     numbers = {name: {t: c.numbers() for t, c in curves.items()} for name, curves in found.items()}
     return {name: {t: c for t, c in each.items() if len(c.steps)} for name, each in numbers.items()}

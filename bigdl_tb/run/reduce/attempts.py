@@ -82,12 +82,18 @@ class Block:
     history: "History"
     stage: Stage | None = None
     task: Task | None = None
+    alone: bool = False
     state: State = "open"
     records: int = 0
     taken_for_killed: bool = False  # some point has left it out for that
     # While it is open: the steps of each tag, and from which a later attempt has taken over.
     spans: dict[str, Span] = field(default_factory=dict)
     replaced_from: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def unit(self) -> tuple[Attempt, int]:
+        """The blocks of one slot that share this add up."""
+        return self.attempt, self.id if self.alone else -1
 
     @property
     def stage_order(self) -> tuple[float, int] | None:
@@ -138,7 +144,7 @@ class Attempts:
         self.lost_records |= record.serial != block.records or bool(record.health.get("dropped"))
         counted = block.counts
         block.records, block.state, block.seen = record.serial + 1, record.state, record.time
-        spans = [(values.tag, values.span) for values in record.values]
+        spans = [(values.name, values.span) for values in record.values]
         doubts = [*self._note_in_stage(block, record, spans), *self._note_in_slot(block, spans)]
         if record.state == "open":
             self._open[record.block] = block
@@ -169,6 +175,7 @@ class Attempts:
             *(next(self._ids), record.summary, slot, record.attempt, record.partition),
             *(record.parts, record.forked, record.started, record.time, history),
         )
+        block.alone = record.alone
         if record.stage is not None:
             order = record.attempt[0], record.stage
             block.stage = self._stages[order] = self._stages.get(order) or Stage(order)

@@ -57,7 +57,7 @@ def _numbered(items: Iterable[Hashable]) -> NDArray[np.intp]:
 def _contested(
     steps: NDArray[np.int64], slots: NDArray[np.intp], blocks: list[Block], index: NDArray[np.intp]
 ) -> NDArray[np.int64]:
-    attempts = _numbered(block.attempt for block in blocks)[index]
+    attempts = _numbered(block.unit for block in blocks)[index]
     stages = _numbered(block.stage for block in blocks)[index]
     rivals = (slots[1:] == slots[:-1]) & (attempts[1:] != attempts[:-1])
     found = np.array([bool(block.task and block.task.redone) for block in blocks], bool)[index]
@@ -99,10 +99,10 @@ class _Step:
         self._step, self._rows, self._combiner, self._warn = step, rows, combiner, warn
 
     def choose(self, rows: range) -> list[_Share]:
-        found: dict[tuple[Slot, Attempt], _Share] = {}
+        found: dict[tuple[Slot, Any], _Share] = {}
         for row in rows:
             block = self._rows.blocks[row]
-            share = found.setdefault((block.slot, block.attempt), _Share(block))
+            share = found.setdefault((block.slot, block.unit), _Share(block))
             share.rows.append(row)
             share.count += int(self._rows.counts[row])
             share.states.add(block.state)
@@ -162,7 +162,7 @@ class _Step:
 
     def _compare(self, other: _Share, best: _Share) -> None:
         a, b = other.block, best.block
-        if a.stage is not b.stage:
+        if a.stage is not b.stage or a.alone:
             self._compare_stages([other], [best])
         elif a.partition != b.partition:
             text = f"partitions {a.partition} and {b.partition} of one stage share the key"

@@ -10,8 +10,8 @@ from bigdl_tb.format.partials import Partials
 from bigdl_tb.format.records import Record
 from bigdl_tb.metrics import basic as basic  # registers the combiners
 from bigdl_tb.metrics.combiner import Combiner, find
-from bigdl_tb.run.layout import summary_name
-from bigdl_tb.run.reduce.attempts import Attempts, Key, Span
+from bigdl_tb.run.layout import segment_summary, summary_name
+from bigdl_tb.run.reduce.attempts import Attempts, Block, Key, Span
 from bigdl_tb.run.reduce.rows import Pile
 from bigdl_tb.run.reduce.series import Series, Settled
 from bigdl_tb.run.reduce.watermark import Ready
@@ -20,7 +20,7 @@ MAX_PENDING = 200 << 20  # bytes
 MAX_REMEMBERED = 32 << 20
 _RECORD_BYTES = 600  # what the table of attempts holds for a block
 
-Warned = set[tuple[Key, str]]  # with the kind of warning
+Warned = set[tuple[str, str, str]]  # summary, tag and kind of warning
 
 
 class _Sizes(dict[Series, int]):
@@ -66,17 +66,18 @@ class Reducer:
         reducer.summaries = self.summaries
         return reducer
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record) -> Block:
         block, doubts = self.attempts.add(record)
         if block.parts:
             self._moved.add(record.summary)
-        for values in record.values:
-            key = record.summary, values.tag
+        for values in () if record.watch else record.values:
+            key = record.summary, values.name
             try:
-                series = self.series.get(key) or self._new_series(key, values.combiner)
+                series = self.series.get(key) or self._new_series(key, values)
                 values = accepted(values, series.combiner)
             except ValueError as error:
-                self._warn_once(key, values.span[0], "unusable", f"{error}; these are left out")
+                text = f"{error}; these are left out"
+                self._warn_once(key[0], values.tag, values.span[0], "unusable", text)
                 continue
             if self.steps != (MIN_STEP, MAX_STEP):
                 inside = (values.steps >= self.steps[0]) & (values.steps <= self.steps[1])
@@ -88,6 +89,7 @@ class Reducer:
             if doubted := self.series.get(key):
                 doubted.reconsider(steps, also_forgotten=likely)
                 self._note(doubted)
+        return block
 
     def write_again(self, series: Series, steps: Span) -> None:
         """Have these steps among the corrections, whether or not they have changed."""
@@ -116,7 +118,7 @@ class Reducer:
 
     def drain(self) -> list[Settled]:
         """Every pending step, also those with no point."""
-        return [each for series in self._pending for each in series.preview(warn=True)]
+        return [each for series in self._pending for each in series.preview(final=True)]
 
     def shed(self) -> list[Settled]:
         """Past the limit, settle the older half early. What that gets wrong is corrected later."""
@@ -149,9 +151,9 @@ class Reducer:
             series.corrected()
         self.doubted = {}
 
-    def preview(self, wanted: Callable[[Key], bool]) -> list[Settled]:
+    def preview(self, wanted: Callable[[Series], bool]) -> list[Settled]:
         changing = dict.fromkeys([*self._pending, *self.doubted])
-        return [each for series in changing if wanted(series.key) for each in series.preview()]
+        return [each for series in changing if wanted(series) for each in series.preview()]
 
     def _pending_steps(self) -> dict[Series, Any]:
         return {series: np.unique(series.pending.rows().steps) for series in self._pending}
@@ -174,17 +176,24 @@ class Reducer:
         if series.is_doubted:
             self.doubted[series] = None
 
-    def _new_series(self, key: Key, combiner: str) -> Series:
-        if summary_name(key[0]) != key[0]:
+    def _new_series(self, key: Key, values: Partials) -> Series:
+        if summary_name(summary := segment_summary(key[0], values.segment)) != summary:
             raise ValueError("no summary has such a name")
-        series = self.series[key] = Series(key, find(combiner), self._warn_once)
-        self.summaries[key[0]] = None
+        place, combiner = (summary, values.tag), find(values.combiner)
+        series = self.series[key] = Series(key, place, combiner, self._warn_of)
+        self.summaries[summary] = None
         return series
 
-    def _warn_once(self, key: Key, step: int, kind: str, text: str) -> None:
-        if (key, kind) not in self.warned:
-            self.warned.add((key, kind))
-            self._warn(f"{key[0]} tag {key[1]!r} at step {step}: {text}")
+    def _warn_of(self, series: Series, step: int, kind: str, text: str) -> None:
+        """Once for all of a tag's segments."""
+        if series.summary != series.key[0]:
+            kind, text = f"{kind} in segments", f"in {series.summary}, {text}"
+        self._warn_once(series.key[0], series.tag, step, kind, text)
+
+    def _warn_once(self, summary: str, tag: str, step: int, kind: str, text: str) -> None:
+        if (summary, tag, kind) not in self.warned:
+            self.warned.add((summary, tag, kind))
+            self._warn(f"{summary} tag {tag!r} at step {step}: {text}")
 
 
 def accepted(values: Partials, combiner: Combiner[Any]) -> Partials:

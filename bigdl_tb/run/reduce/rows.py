@@ -68,7 +68,8 @@ class Pile:
         if not self._loose:
             return
         values, blocks, overheads = zip(*self._loose, strict=True)
-        steps, counts, times, states = map(np.concatenate, list(zip(*values, strict=True))[2:])
+        columns = zip(*(each.columns for each in values), strict=True)
+        steps, counts, times, states = map(np.concatenate, columns)
         lengths = np.array([len(each.steps) for each in values])
         sizes = np.full(len(steps), _ROW_BYTES)
         sizes[lengths.cumsum() - 1] += overheads

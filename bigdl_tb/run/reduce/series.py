@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
 from bigdl_tb.format.curve import Curve, run_starts, same_rows
 from bigdl_tb.format.partials import Partials
-from bigdl_tb.metrics.combiner import Combiner
+from bigdl_tb.metrics.combiner import Combiner, undefined_text
 from bigdl_tb.run.reduce.attempts import Block, Key, Progress, Slot, Span, joined, overlap
 from bigdl_tb.run.reduce.choice import Warn, choose
 from bigdl_tb.run.reduce.rows import Pile, Rows
 from bigdl_tb.run.reduce.watermark import Ready, last_ready
 
+_MAX_PICTURES = 10  # of the steps that settle together, only the last get theirs
 _BATCH_BYTES = 2000  # Python's own, for a batch's arrays
 
 
@@ -69,9 +70,16 @@ class Series:
     """Written steps are remembered for a while, since most late values change nothing."""
 
     def __init__(
-        self, key: Key, combiner: Combiner[Any], warn: Callable[[Key, int, str, str], None]
+        self,
+        key: Key,
+        place: Key,
+        combiner: Combiner[Any],
+        warn: Callable[["Series", int, str, str], None],
     ) -> None:
+        """`key` is how blocks name it. `place` differs for a segment, which has its own folder."""
         self.key, self.combiner = key, combiner
+        self.summary, self.tag = place
+        self._is_segment = key != place
         self.tags: set[str] = set()  # under which it has given points
         self.pending = Pile()
         self.remembered_size = 0
@@ -88,7 +96,7 @@ class Series:
 
     def restarted(self) -> "Series":
         """For reading the logs anew: what was written is forgotten, and so will be checked."""
-        series = Series(self.key, self.combiner, self._warn)
+        series = Series(self.key, (self.summary, self.tag), self.combiner, self._warn)
         series.tags, series.last_written = self.tags, self.last_written
         series._last_forgotten = self.last_written
         return series
@@ -139,21 +147,24 @@ class Series:
         self.remembered_size += batch.size
         return settled
 
-    def preview(self, *, warn: bool = False) -> list[Settled]:
-        """What settling and correcting everything now would add to the summary, or change."""
-        if not self.pending.size:
-            return self.corrections()
-        rows = self.pending.rows()
-        merged = self._merge(rows, self.warn if warn else lambda *_: None)
-        return [*self.corrections(), self._settled(rows, merged)]
+    def preview(self, *, final: bool = False) -> list[Settled]:
+        """What settling and correcting everything now would add to the summary, or change.
 
-    def corrections(self) -> list[Settled]:
+        Unless `final`, it warns of nothing and draws no picture.
+        """
+        if not self.pending.size:
+            return self.corrections(final=final)
+        rows = self.pending.rows()
+        merged = self._merge(rows, self.warn if final else lambda *_: None)
+        return [*self.corrections(final=final), self._settled(rows, merged, final)]
+
+    def corrections(self, *, final: bool = True) -> list[Settled]:
         """The remembered steps that are wrong as written. Call `corrected` once they are not."""
         found = []
         for batch in list(self._changed.values()):
             rows, merged = self._wrong(batch)
             if len(rows.steps):
-                found.append(self._settled(rows, merged))
+                found.append(self._settled(rows, merged, final))
             else:
                 del self._changed[batch.last]
         return found
@@ -174,7 +185,7 @@ class Series:
         del self._batches[:count]
 
     def warn(self, step: int, kind: str, text: str) -> None:
-        self._warn(self.key, step, kind, text)
+        self._warn(self, step, kind, text)
 
     def _batches_in(self, steps: Span) -> list[_Batch]:
         if not overlap((self._last_forgotten + 1, self.last_written), steps):
@@ -199,18 +210,35 @@ class Series:
             self.warn(int(rows.steps[0]), "combiner", f"its values cannot be merged: {error!r}")
             return merge(rows.select(slice(0)), self.key[1], self.combiner, warn)
 
-    def _settled(self, rows: Rows, merged: Merged) -> Settled:
+    def _settled(self, rows: Rows, merged: Merged, final: bool = True) -> Settled:
+        steps, times, states, _ = merged
+        pictures = _MAX_PICTURES if final and not self._is_segment else 0
         try:
-            curves = self.combiner.curves(self.key[1], *merged[:3]) if len(merged.steps) else {}
+            curves = (
+                self.combiner.curves(self.tag, steps, times, states, pictures) if len(steps) else {}
+            )
         except Exception as error:
             self.warn(int(rows.steps[0]), "combiner", f"its values give no points: {error!r}")
             curves = {}
         self.tags.update(curves)
+        if self.combiner.nan_is_undefined:
+            curves = self._defined(curves, self.warn if final else lambda *_: None)
         return Settled(self, rows, merged, curves)
+
+    def _defined(self, curves: dict[str, Curve], warn: Warn) -> dict[str, Curve]:
+        gaps = {tag: curve.values != curve.values for tag, curve in curves.items()}
+        if tags := [tag for tag in curves if gaps[tag].any()]:
+            step = curves[tags[0]].steps[gaps[tags[0]]][0]
+            warn(int(step), "undefined", undefined_text(tags))
+        return {tag: c.select(~gaps[tag]) for tag, c in curves.items() if not gaps[tag].all()}
 
     def _check_slots(self, merged: Merged) -> None:
         before = np.append(self._slots, merged.slots[:-1])
-        if self.combiner.marks_progress and (fewer := merged.slots < before).any():
+        if (
+            self.combiner.marks_progress
+            and not self._is_segment
+            and (fewer := merged.slots < before).any()
+        ):
             at = fewer.argmax()
             text = f"it has {merged.slots[at]} slots, and the point before had {before[at]}"
             self.warn(int(merged.steps[at]), "fewer slots", text)

@@ -111,7 +111,7 @@ def _points_of(
             name = settled.series.key[0]
             if name not in reached:
                 reached[name] = slots_that_reached(reducer.attempts.progress(name))
-            points[name] |= _points_in(settled, reached[name], manifest.closed)
+            points[settled.series.summary] |= _points_in(settled, reached[name], manifest.closed)
     return points
 
 
@@ -121,7 +121,7 @@ def _points_in(settled: Settled, reached: Callable[[int], int], closed: bool) ->
     points: _Points = {}
     for step in np.setdiff1d(rows.steps, settled.merged.steps).tolist():
         nothing = _Point(None, 0.0, closed, logged=frozenset(rows.between(step, step).times))
-        points |= {(tag, step): nothing for tag in {settled.series.key[1], *settled.series.tags}}
+        points |= {(tag, step): nothing for tag in {settled.series.tag, *settled.series.tags}}
     for tag, curve in settled.curves.items():
         for step, time, value in curve.rows():
             has, needs = slots[step], parts[step]

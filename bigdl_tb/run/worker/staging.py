@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from itertools import pairwise
+from time import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,12 @@ from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.layout import executor_tag
 
 FIELDS = 5  # of a scalar: its tag's code, value, step, weight and wall time
+
+
+class Place(NamedTuple):
+    tag: str
+    combiner: str  # its key
+    segment: str = ""
 
 
 class Taken(NamedTuple):
@@ -37,7 +44,7 @@ class Staging:
         self.size = 0  # bytes, of all but the scalars
         self._summary = summary
         self._reduces: list[tuple[str, Reduce]] = []  # by code
-        self._states: dict[tuple[str, Combiner[Any]], dict[int, list[_State]]] = {}
+        self._states: dict[Place, tuple[Combiner[Any], dict[int, list[_State]]]] = {}
         self._events: list[bytes] = []
 
     @property
@@ -48,18 +55,18 @@ class Staging:
         self._reduces.append((tag, reduce))
         return len(self._reduces) - 1
 
-    def add(self, tag: str, combiner: Combiner[Any], step: int, state: Any, time: float) -> None:
-        steps = self._states.setdefault((tag, combiner), defaultdict(list))
-        steps[step].append(_State(state, 1, time))
+    def add(self, place: Place, combiner: Combiner[Any], step: int, state: Any, count: int) -> None:
+        steps = self._states.setdefault(place, (combiner, defaultdict(list)))[1]
+        steps[step].append(_State(state, count, time()))
 
-    def show(self, value: bytes, step: int, time: float) -> None:
-        self._events.append(value_event(value, step, time))
+    def show(self, value: bytes, step: int) -> None:
+        self._events.append(value_event(value, step, time()))
         self.size += len(self._events[-1])
 
     def take(self) -> Taken:
         items = self.scalars[:]
         partials, events, count = self._group(items) if items else ([], b"", 0)
-        partials += [_merged(*key, steps) for key, steps in self._states.items()]
+        partials += [_merged(place, *each) for place, each in self._states.items()]
         taken = Taken(partials, b"".join([events, *self._events]), count + len(self._events))
         # Only now, so that Ctrl-C in between loses nothing.
         del self.scalars[: len(items)]
@@ -91,9 +98,9 @@ class Staging:
         return Taken(partials, events, int(weighs.sum()))
 
 
-def _merged(tag: str, combiner: Combiner[Any], by_step: dict[int, list[_State]]) -> Partials:
+def _merged(place: Place, combiner: Combiner[Any], by_step: dict[int, list[_State]]) -> Partials:
     steps = sorted(by_step)
     states, counts, times = zip(*(zip(*by_step[step], strict=True) for step in steps), strict=True)
     columns = np.array(steps), np.array(list(map(sum, counts))), np.array(list(map(max, times)))
     merged = [combiner.encode(combiner.merge(each)) for each in states]
-    return Partials(tag, combiner.key, *columns, objects(merged))
+    return Partials(place.tag, place.combiner, *columns, objects(merged), place.segment)

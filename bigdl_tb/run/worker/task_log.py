@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bigdl_tb.checkpoint import measures
 from bigdl_tb.format.checks import (
@@ -24,20 +24,24 @@ from bigdl_tb.format.skips import skippable
 from bigdl_tb.format.tensors import text_value
 from bigdl_tb.metrics.basic import BUCKETS, LATEST, REDUCES
 from bigdl_tb.metrics.combiner import Combiner
-from bigdl_tb.run.layout import executor_tag
+from bigdl_tb.run.layout import MAX_SEGMENTS, executor_tag
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.worker.identity import process_name
 from bigdl_tb.run.worker.process import Worker
-from bigdl_tb.run.worker.staging import FIELDS, Staging
+from bigdl_tb.run.worker.staging import FIELDS, Place, Staging
 from bigdl_tb.run.worker.traces import store_trace
 from bigdl_tb.writer.engine import check_event_size
 from bigdl_tb.writer.queue import Stats
+
+if TYPE_CHECKING:
+    from bigdl_tb.metrics.specs import Specs, Tallies
 
 _HEARTBEAT_SECONDS = 20.0
 _SHORT_SECONDS = 1.0  # a block this short is spared the write that says that it has begun
 # Values are sent on at these, so that a long block's memory and records stay small.
 _MAX_SCALARS = 8192
 _MAX_BYTES = 256 << 10
+_MAX_TALLY_BYTES = 16 << 20  # by a high guess: a state is seldom larger than its rows
 
 
 class TaskLog:
@@ -53,6 +57,7 @@ class TaskLog:
         self._pid = os.getpid()
         self._staging = Staging(record.summary)
         self._scalars = self._staging.scalars
+        self._segments: set[str] = set()
         self._limit = 0  # of `_scalars`; 0 while the block takes no values
         self._codes: dict[tuple[Any, Any], int] = {}  # by tag and reduce, as they were typed
 
@@ -88,7 +93,7 @@ class TaskLog:
         shown = histogram.to_value(executor_tag(self._record.summary, tag))
         with self._lock:
             self._claim(tag, BUCKETS)
-            self._staging.show(shown, step, time())
+            self._staging.show(shown, step)
             self._add(tag, BUCKETS, step, histogram)
 
     def add_text(self, tag: str, text: str, step: Any) -> None:
@@ -111,6 +116,21 @@ class TaskLog:
             self._note(tag, value, 0)
         for tag, number in points:
             self.add_scalar(tag, number, step)
+
+    def add_metrics(
+        self,
+        specs: Mapping[str, Any],
+        batch: Any,
+        step: Any,
+        *,
+        by: str | Sequence[str] | None = None,
+        max_segments: int = MAX_SEGMENTS,
+    ) -> None:
+        """Add a pandas or Arrow batch, or a dict of arrays or tensors, to the metrics at `step`."""
+        from bigdl_tb.metrics.specs import Specs
+
+        checked, step = Specs(specs, by, max_segments), check_step(step)
+        self._add_tallies(checked, checked.tally(batch), step)
 
     def trace_handler(self) -> Callable[[Any], None]:
         """For `torch.profiler.profile(on_trace_ready=...)`: stores each trace in `profile/`."""
@@ -193,9 +213,27 @@ class TaskLog:
             self._add(tag, LATEST, step, LATEST.add(b"", (time(), value)))
 
     def _add(self, tag: str, combiner: Combiner[Any], step: int, state: Any) -> None:
-        self._staging.add(tag, combiner, step, state, time())
+        self._staging.add(Place(tag, combiner.key), combiner, step, state, 1)
         if self._staging.size >= _MAX_BYTES:
             self._send()
+
+    def _add_tallies(self, specs: "Specs", tallies: "Tallies", step: int) -> None:
+        is_watched = self._record.watch is not None  # the driver then has the metrics themselves
+        with self._lock:
+            segments = self._segments | {segment for segment, _ in tallies}
+            specs.require_few({each for each in segments if each.startswith(specs.segment_prefix)})
+            for name, combiner in {} if is_watched else specs.combiners.items():
+                self._claim(name, combiner)
+            self._segments = segments
+            # The whole goes last: its count of rows then vouches for the segments.
+            for (segment, name), tally in sorted(tallies.items(), key=lambda each: not each[0][0]):
+                combiner = specs.combiners[name]
+                place = Place(name, "watched" if is_watched else combiner.key, segment)
+                rows = tally.used + tally.skipped
+                self._staging.add(place, combiner, step, tally, max(rows, 1))
+                self._staging.size += 200 + 16 * min(rows, _MAX_BYTES)
+                if self._staging.size >= _MAX_TALLY_BYTES:
+                    self._send()
 
     def _add_measure(self, measure: measures.Measure) -> None:
         with self._lock:

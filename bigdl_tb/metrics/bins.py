@@ -1,0 +1,75 @@
+"""A sketch of ordered values that is exact while it can be, and the same however they are split.
+
+A value's key is its float bits. Past a limit on distinct keys, the fewest low bits are dropped that
+bring them under it. A part never drops more than the whole would, so merging loses nothing more.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.curve import run_starts
+
+Floats = NDArray[np.float64]
+Keys = NDArray[np.int64]
+
+
+class Bins(NamedTuple):
+    shift: int
+    keys: Keys  # ascending
+    weights: Floats
+
+    def at(self, shift: int) -> "Bins":
+        """With no fewer bits dropped."""
+        keys = self.keys >> (shift - self.shift) if shift > self.shift else self.keys
+        if len(starts := run_starts(keys)) == len(keys):
+            return Bins(shift, keys, self.weights)
+        return Bins(shift, keys[starts], np.add.reduceat(self.weights, starts))
+
+    def weight_from(self, keys: Keys) -> Floats:
+        """Of the bin that holds each key, and of those above it."""
+        above = np.append(self.weights[::-1].cumsum()[::-1], 0.0)
+        return above[self.keys.searchsorted(keys >> self.shift)]
+
+
+NO_BINS = Bins(0, np.empty(0, np.int64), np.empty(0))
+
+
+class Binning(NamedTuple):
+    limit: int
+    most_shift: int = 63
+
+    def of(self, keys: Keys, weights: Floats | None = None) -> Bins:
+        """Of ascending keys."""
+        return self._limited(Bins(0, keys, np.ones(len(keys)) if weights is None else weights))
+
+    def merge(self, parts: Sequence[Any]) -> Bins:
+        found = [Bins(*part) for part in parts if len(part[1])]
+        if len(found) < 2:
+            return found[0] if found else NO_BINS
+        shift = max(part.shift for part in found)
+        keys = np.concatenate([part.keys >> (shift - part.shift) for part in found])
+        order = keys.argsort(kind="stable")
+        weights = np.concatenate([part.weights for part in found])
+        return self._limited(Bins(shift, keys[order], weights[order]))
+
+    def _limited(self, bins: Bins) -> Bins:
+        more = 0
+        if len(bins.keys) > self.limit:
+            # Two neighbours stay apart until their highest differing bit is dropped.
+            differences = (bins.keys[1:] ^ bins.keys[:-1]).view(np.uint64)
+            differences.partition(-self.limit)
+            more = int(differences[-self.limit]).bit_length()
+        return bins.at(min(bins.shift + more, self.most_shift))
+
+
+def keys_of(ascending: Floats) -> Keys:
+    keys = np.abs(ascending).view(np.int64)
+    keys[: ascending.searchsorted(0.0)] *= -1
+    return keys
+
+
+def value_of(key: int) -> float:
+    return float(np.sign(key) * np.int64(abs(key)).view(np.float64))

@@ -1,0 +1,56 @@
+"""How many different values a column has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasketches import hll_sketch, hll_union
+
+from bigdl_tb.metrics import columns
+from bigdl_tb.metrics.metric import Metric
+
+_BITS = 16  # a standard error of 0.4%, in 32 KB
+
+
+class Distinct(Metric):
+    """`distinct`, within 2%, by the HyperLogLog of Apache DataSketches.
+
+    metrics.Distinct("user_id")
+    """
+
+    _tolerance = 0.04
+    _readers = (columns.plain,)
+
+    def __init__(self, column: str) -> None:
+        super().__init__(column)
+
+    def create(self) -> bytes:
+        return hll_sketch(_BITS).serialize_compact()
+
+    def add(self, state: bytes, *values: Any) -> bytes:
+        sketch = hll_sketch.deserialize(state)
+        for item in _items(pc.unique(values[0])):
+            sketch.update(item)
+        return sketch.serialize_compact()
+
+    def merge(self, states: Sequence[bytes]) -> bytes:
+        union = hll_union(_BITS)
+        for state in sorted(states):
+            union.update(hll_sketch.deserialize(state))
+        return union.get_result().serialize_compact()
+
+    def result(self, state: bytes) -> dict[str, float]:
+        return {"distinct": round(hll_sketch.deserialize(state).get_estimate())}
+
+
+def _items(column: pa.Array) -> list[Any]:
+    """In the three types that the sketch takes."""
+    if pa.types.is_integer(column.type):
+        return column.cast(pa.int64(), safe=False).to_numpy().tolist()
+    if pa.types.is_floating(
+        column.type
+    ):  # pandas makes floats of a batch's integers, beside a null
+        floats = column.to_numpy().tolist()
+        return [int(x) if x.is_integer() and abs(x) < 2**63 else x for x in floats]
+    return [f"'{x}" for x in column.to_pylist()]  # it would ignore the empty text

@@ -1,0 +1,169 @@
+"""What a metric is, and how it becomes a combiner."""
+
+import inspect
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb import metrics
+from bigdl_tb.metrics import columns
+from bigdl_tb.metrics.combiner import Combiner, register
+from bigdl_tb.metrics.outputs import Picture, as_stored, checked
+from bigdl_tb.metrics.packing import pack, unpack
+
+_kinds: dict[str, type["Metric"]] = {}
+
+
+class Metric(ABC):
+    """The base of your own metric: give `__init__` its columns, and define four methods.
+
+    class MeanLength(metrics.Metric):
+        def create(self):
+            return np.zeros(2)
+
+        def add(self, state, text):
+            return state + [sum(map(len, text)), len(text)]
+
+        def merge(self, states):
+            return sum(states)
+
+        def result(self, state):
+            return {"mean_length": state[0] / state[1]}
+    """
+
+    _kind: ClassVar[str]
+    _tolerance = 1e-6  # within which the same rows give the same figures
+    _readers: Sequence[columns.Reader] = ()
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __init_subclass__(cls) -> None:
+        ours = cls.__module__.startswith("bigdl_tb.")
+        cls._kind = cls.__name__ if ours else f"{cls.__module__}.{cls.__name__}"
+        _kinds[cls._kind] = cls
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        metric = super().__new__(cls)
+        metric._arguments = args, kwargs  # from which a driver makes its own
+        return metric
+
+    def __init__(self, *names: str) -> None:
+        for name in names:
+            if not isinstance(name, str) or not name.strip():
+                raise TypeError(f"a metric takes the name of a column, not {name!r:.80}")
+        self.columns = names
+
+    @abstractmethod
+    def create(self) -> Any:
+        """The state of no rows: numbers, text and NumPy arrays, in lists and dicts."""
+
+    @abstractmethod
+    def add(self, state: Any, *values: Any) -> Any:
+        """The state with more rows: a NumPy array for each column, with no null or NaN."""
+
+    @abstractmethod
+    def merge(self, states: Sequence[Any]) -> Any:
+        """The state of all their rows. It must not change them, nor depend on their order."""
+
+    @abstractmethod
+    def result(self, state: Any) -> Mapping[str, Any]:
+        """Numbers by name, with NaN for what is undefined."""
+
+    def encode(self, state: Any) -> bytes:
+        return pack(state)
+
+    def decode(self, data: bytes) -> Any:
+        return unpack(data)
+
+    def _check(self, *values: Any) -> None:
+        """Raises for columns that do not fit together. They may have no rows."""
+
+    def __repr__(self) -> str:
+        args, kwargs = self._arguments
+        shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Tally(NamedTuple):
+    used: int  # rows
+    skipped: int
+    state: Any
+
+
+@register
+class Tallying(Combiner[Tally]):
+    """A metric, with the count of its rows."""
+
+    name = "metric"
+    nan_is_undefined = True
+
+    def __init__(self, metric: Metric | None = None, kind: str = "", arguments: Any = None) -> None:
+        if metric is None:
+            if kind not in _kinds and kind not in metrics.__all__:
+                raise ValueError(f"this process does not know the metric {kind!r:.80}")
+            made = _kinds.get(kind) or getattr(metrics, kind)
+            bound = inspect.BoundArguments(inspect.signature(made.__init__), arguments)
+            bound.arguments = {next(iter(bound.signature.parameters)): None, **arguments}
+            metric = made(*bound.args[1:], **bound.kwargs)
+        self.metric = metric
+
+    def settings(self) -> dict[str, Any]:
+        metric, (args, kwargs) = self.metric, self.metric._arguments
+        bound = inspect.signature(type(metric).__init__).bind(metric, *args, **kwargs)
+        bound.apply_defaults()
+        try:
+            text = json.dumps(dict(list(bound.arguments.items())[1:]), default=lambda x: x.tolist())
+        except (TypeError, AttributeError):
+            raise TypeError(
+                f"the arguments of {metric!r} must be numbers, text or lists, so that the "
+                "driver can make the same metric"
+            ) from None
+        return {"kind": metric._kind, "arguments": json.loads(text)}
+
+    def create(self) -> Tally:
+        return Tally(0, 0, self.metric.create())
+
+    def add(self, state: Tally, values: tuple[Sequence[Any], int, int]) -> Tally:
+        """Takes the columns of the rows that are used, and how many were used and skipped."""
+        rows, used, skipped = values
+        inner = self.metric.add(state.state, *rows) if used else state.state
+        return Tally(state.used + used, state.skipped + skipped, inner)
+
+    def merge(self, states: Sequence[Tally]) -> Tally:
+        used, skipped, inner = zip(*states, strict=True)
+        merged = self.metric.merge(list(inner)) if len(inner) > 1 else inner[0]
+        return Tally(sum(used), sum(skipped), merged)
+
+    def encode(self, state: Tally) -> bytes:
+        return b"%d %d " % state[:2] + self.metric.encode(state.state)
+
+    def decode(self, data: bytes) -> Tally:
+        used, skipped, inner = data.split(b" ", 2)
+        return Tally(int(used), int(skipped), self.metric.decode(inner))
+
+    def outputs(self, tag: str, state: Tally, pictures: bool = False) -> dict[str, Any]:
+        counts = {"count": state.used, "skipped": state.skipped}
+        found = checked(tag, self.metric, counts, state.state)
+        return {name: x for name, x in found.items() if pictures or not isinstance(x, Picture)}
+
+    def summarize(self, tag: str, state: Tally) -> dict[str, float | bytes]:
+        return as_stored(self.outputs(tag, state))
+
+    def illustrate(self, tag: str, state: Tally) -> dict[str, float | bytes]:
+        return as_stored(self.outputs(tag, state, pictures=True))
+
+    def figures(self, state: Tally) -> dict[str, float]:
+        return {tag: x for tag, x in self.outputs("_", state).items() if isinstance(x, float)}
+
+    def figures_agree(self, first: dict[str, float], second: dict[str, float]) -> bool:
+        return (
+            first.keys() == second.keys()
+            and first["_/count"] == second["_/count"]
+            and np.allclose([*first.values()], [*second.values()], self.metric._tolerance, 0, True)
+        )
+
+    def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        return self.figures_agree(*(self.figures(self.decode(each[0])) for each in (first, second)))

@@ -1,0 +1,76 @@
+"""What a metric can give beside numbers, and the form in which each is stored."""
+
+import re
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bigdl_tb.format.checks import check_number, check_tag
+from bigdl_tb.format.histogram import Histogram
+from bigdl_tb.format.media import image_value
+from bigdl_tb.format.tensors import raw_pr_curve_value, text_value
+
+_MAX_CELL = 200  # characters
+
+
+class Table(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def to_value(self, tag: str) -> bytes:
+        lines = [[_markdown(cell) for cell in row] for row in [self.header, *self.rows]]
+        lines.insert(1, ["---"] * len(self.header))
+        return text_value(tag, "\n".join(f"| {' | '.join(line)} |" for line in lines))
+
+
+class PrCurve(NamedTuple):
+    """The weight of each class from each threshold up."""
+
+    hits: NDArray[np.float64]
+    false_alarms: NDArray[np.float64]
+
+    def to_value(self, tag: str) -> bytes:
+        return raw_pr_curve_value(tag, self.hits, self.false_alarms)
+
+
+class Picture(NamedTuple):
+    kind: str  # a function in pictures.py
+    data: tuple[Any, ...]
+
+    def to_value(self, tag: str) -> bytes:
+        from bigdl_tb.metrics import pictures
+
+        return image_value(tag, pictures.draw(getattr(pictures, self.kind), self.data), "HWC")
+
+
+def checked(tag: str, metric: Any, counts: Mapping[str, int], state: Any) -> dict[str, Any]:
+    """By whole tag. A number is a Python float."""
+    with np.errstate(all="ignore"):  # 0 / 0 is how a figure comes to be undefined
+        found = metric.result(state)
+    if not isinstance(found, Mapping):
+        raise TypeError(f"the result of {metric!r} must be a dict, not {type(found).__name__}")
+    outputs = {}
+    for name, value in {**counts, **found}.items():
+        ours = isinstance(value, Table | PrCurve | Picture | Histogram)
+        whole = check_tag(f"{tag}/{name}")
+        outputs[whole] = value if ours else check_number(value, whole)
+    return outputs
+
+
+def as_stored(outputs: Mapping[str, Any]) -> dict[str, float | bytes]:
+    return {tag: x if isinstance(x, float) else x.to_value(tag) for tag, x in outputs.items()}
+
+
+def cell_text(value: Any) -> str:
+    """One short line."""
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[: _MAX_CELL + 1])
+    return "null" if value is None else text[:_MAX_CELL] + "…" * (len(text) > _MAX_CELL)
+
+
+def _markdown(value: Any) -> str:
+    return re.sub(r"[\\`*_\[\]|~]", lambda c: f"&#{ord(c[0])};", escape(cell_text(value), False))

@@ -1,0 +1,58 @@
+"""Rows by the values of some columns, and the folders that those name."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from bigdl_tb.metrics.columns import coded
+
+_MAX_BYTES = 200  # of a folder's name
+
+# All that some store refuses or that means something in a name here, and blanks at either end.
+_ESCAPED = re.compile(r"[^\w .+@-]|^[ .]|[ .]$|(?<=tf)e(?=vents)")
+
+
+def segment_name(columns: Sequence[str], values: Sequence[Any]) -> str:
+    """Different values give different names."""
+    texts = ("(null)" if value is None else _escaped(str(value)) for value in values)
+    name = ",".join(f"{_escaped(c)}={text}" for c, text in zip(columns, texts, strict=True))
+    if len(whole := name.encode()) <= _MAX_BYTES:
+        return name
+    return f"{whole[: _MAX_BYTES - 17].decode(errors='ignore')}~{hashlib.sha256(whole).hexdigest()[:16]}"
+
+
+def split(
+    columns: Sequence[pa.Array], names: Sequence[str], most: int
+) -> tuple[list[tuple[Any, ...]], NDArray[np.intp], list[int]]:
+    """Each segment's values, the rows in order of segment, and where each segment's end."""
+    values: list[tuple[Any, ...]] = [()]
+    codes: NDArray[Any] = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        own = coded(column)
+        if len(values) == 1:
+            values, codes = [(*values[0], each) for each in own.values], own.codes
+        else:
+            pairs = coded(pa.array(codes.astype(np.int64) * len(own.values) + own.codes))
+            places = (divmod(pair, len(own.values)) for pair in pairs.values[: most + 1])
+            values, codes = [(*values[a], own.values[b]) for a, b in places], pairs.codes
+        require_few(len(values), names, most)
+    order = codes.astype(np.min_scalar_type(len(values))).argsort(kind="stable")
+    return values, order, np.bincount(codes).cumsum().tolist()
+
+
+def require_few(count: int, names: Sequence[str], most: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"by={', '.join(map(repr, names))} gives more than {most:,} segments, each of which "
+            "is a folder. If that is meant, pass a greater max_segments="
+        )
+
+
+def _escaped(text: str) -> str:
+    return _ESCAPED.sub(lambda c: quote(c[0], "") if c[0] not in ".e~" else f"%{ord(c[0]):X}", text)

@@ -1,0 +1,63 @@
+"""Storing what metrics have given on the driver: by `evaluate`, or by a `watch`."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from bigdl_tb.format.curve import Curve
+from bigdl_tb.metrics.combiner import undefined_text
+from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.layout import segment_summary
+from bigdl_tb.run.reduce.attempts import Span
+
+if TYPE_CHECKING:
+    from bigdl_tb.metrics.specs import Outputs, Specs
+
+_NAMED = 5  # in a warning
+
+
+class Figures:
+    def __init__(self, outlets: Outlets) -> None:
+        self._outlets = outlets
+        self._warned: set[tuple[str, bool, str]] = set()
+        self.lock = threading.RLock()  # so that a drop and the points after it stay together
+
+    def drop(self, summary: str, specs: "Specs", steps: Span) -> None:
+        """What this run has stored of these specs, since it is about to store them again."""
+        segments = segment_summary(summary, specs.segment_prefix) if specs.by else None
+        prefixes = tuple(f"{name}/" for name in specs.combiners)
+        for outlet in self._outlets.all():
+            if outlet.name == summary or (segments and outlet.name.startswith(segments)):
+                outlet.drop_own(prefixes, steps)
+
+    def store(self, summary: str, step: int, by_segment: Mapping[str, "Outputs"]) -> None:
+        from bigdl_tb.metrics.outputs import as_stored
+
+        engines = set()
+        for segment, outputs in by_segment.items():
+            outlet = self._outlets[segment_summary(summary, segment)]
+            for tag, value in as_stored(outputs).items():
+                if not (isinstance(value, float) and math.isnan(value)):
+                    point = Curve.of([step], [time.time()], [value])
+                    outlet.put_own(tag, (step, step), step, point.events(tag), 1)
+            engines.add(outlet.engine)
+        for engine in engines:
+            engine.hurry()
+
+    def undefined(self, summary: str, by_segment: Mapping[str, "Outputs"]) -> str | None:
+        """A warning of the figures that are NaN, unless it has been given."""
+        found: dict[str, list[str]] = {}
+        for segment, outputs in by_segment.items():
+            for tag, value in outputs.items():
+                is_nan = isinstance(value, float) and math.isnan(value)
+                if is_nan and (summary, bool(segment), tag) not in self._warned:
+                    found.setdefault(segment, []).append(tag)
+        if not found:
+            return None
+        self._warned |= {(summary, bool(name), tag) for name, tags in found.items() for tag in tags}
+        tags = list(dict.fromkeys(tag for each in found.values() for tag in each))
+        where = ", ".join(segment_summary(summary, name) for name in sorted(found)[:_NAMED])
+        more = f" and {len(found) - _NAMED:,} more" if len(found) > _NAMED else ""
+        return f"{where}{more}: {undefined_text(tags)}"

@@ -1,0 +1,116 @@
+"""The curves of `run.watch`, whose step is the number of rows so far."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
+from bigdl_tb.format.records import Record
+from bigdl_tb.run.driver.figures import Figures
+from bigdl_tb.run.reduce.attempts import Block
+
+if TYPE_CHECKING:
+    from bigdl_tb.metrics.specs import Specs
+    from bigdl_tb.run.reduce.passes import Passes
+
+_REST_FACTOR = 4  # with many segments, a point takes long
+
+
+class _Watch:
+    def __init__(self, summary: str, specs: "Specs", warn: Callable[[str], None]) -> None:
+        self.summary, self.specs = summary, specs
+        self.passes: Passes | None = None
+        self.step: int | None = None  # of its last point
+        self.version = 0  # of the passes, at that point
+        self.is_illustrated = False
+        self._warn, self._warned = warn, set[str]()
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._warn(f"the watch of {', '.join(self.specs.combiners)} in {self.summary}: {text}")
+
+
+class Watches:
+    """But for `open`, it is for the poller's thread."""
+
+    def __init__(self, figures: Figures, warn: Callable[[str], None]) -> None:
+        self._figures, self._warn = figures, warn
+        self._watches: dict[str, _Watch] = {}
+        self._rested = 0.0
+
+    def open(self, watch_id: str, summary: str, specs: "Specs") -> None:
+        self._watches[watch_id] = _Watch(summary, specs, self._warn)
+
+    def restart(self) -> None:
+        """Before the logs are read anew."""
+        for watch in list(self._watches.values()):
+            watch.passes, watch.version = None, 0
+
+    def add(self, record: Record, block: Block) -> None:
+        from bigdl_tb.run.reduce.passes import Passes
+
+        if (watch := self._watches.get(record.watch or "")) is None:
+            return
+        if watch.passes is None:
+            watch.passes = Passes(watch.specs, watch.warn)
+        try:
+            watch.passes.add(record, block)
+        except MemoryError:
+            raise
+        except Exception as error:  # such as a third class, in another partition
+            self._give_up(watch, error)
+
+    def write(self, *, asked: bool, settle: bool) -> None:
+        started = time.monotonic()
+        if asked or started >= self._rested:
+            for watch in list(self._watches.values()):
+                try:
+                    if watch.passes and watch in self._watches.values():
+                        self._write(watch, watch.passes, asked, settle)
+                except Exception as error:
+                    self._give_up(watch, error)
+            self._rested = time.monotonic() + _REST_FACTOR * (time.monotonic() - started)
+
+    def _write(self, watch: _Watch, passes: "Passes", asked: bool, settle: bool) -> None:
+        is_new, is_whole = passes.version != watch.version, passes.is_whole
+        # A task that has just begun is not yet known of, so pictures wait for a quiet poll.
+        illustrates = is_whole and (asked or not is_new) and (is_new or not watch.is_illustrated)
+        if settle and not is_whole and not passes.is_under_way:
+            watch.warn(
+                "no action has taken all of its rows, as with limit, show or a failed job, so the "
+                "last point is of those that have passed"
+            )
+        if not is_new and not illustrates and (watch.step is not None or not is_whole):
+            return
+        tallies = passes.tallies()
+        step = watch.specs.rows_in(tallies)
+        if is_new and not is_whole and step <= (watch.step or 0):
+            return  # a task has failed, and its retry has not caught up
+        outputs = watch.specs.outputs(tallies, pictures=illustrates)
+        with self._figures.lock:
+            if watch.step is None:
+                self._take_over(watch)
+            elif is_new and step <= watch.step:
+                self._figures.drop(watch.summary, watch.specs, (step, MAX_STEP))
+            elif not is_new:
+                outputs = {"": watch.specs.pictures_in(outputs[""])}
+            self._figures.store(watch.summary, step, outputs)
+        watch.step, watch.version, watch.is_illustrated = step, passes.version, illustrates
+        if illustrates and (
+            text := self._figures.undefined(watch.summary, watch.specs.outputs(tallies))
+        ):
+            self._warn(text)
+
+    def _take_over(self, watch: _Watch) -> None:
+        """One tag has one curve, which is that of the latest watch to begin."""
+        for key, other in list(self._watches.items()):
+            shares_tags = other.specs.combiners.keys() & watch.specs.combiners.keys()
+            if other.step is not None and other.summary == watch.summary and shares_tags:
+                del self._watches[key]
+        self._figures.drop(watch.summary, watch.specs, (MIN_STEP, MAX_STEP))
+
+    def _give_up(self, watch: _Watch, error: Exception) -> None:
+        for key in [key for key, each in list(self._watches.items()) if each is watch]:
+            del self._watches[key]
+        watch.warn(f"it has stopped: {error}")

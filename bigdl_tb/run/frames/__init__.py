@@ -1,0 +1,1 @@
+"""Metrics over a Spark DataFrame. pyspark loads only with these modules."""

@@ -1,0 +1,78 @@
+"""Passing a DataFrame's rows through the metrics, on their way to the user's action."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import functions as sql
+from pyspark.sql.types import StructField, StructType
+
+from bigdl_tb.metrics.specs import Specs
+from bigdl_tb.run.frames.rows import Accumulator, numbered
+from bigdl_tb.run.reduce.passes import END
+from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.worker.identity import new_record
+from bigdl_tb.run.worker.task_log import TaskLog
+
+_SOURCE = "source"
+# States are sent after a quarter of the time that the task has run, within these.
+_LEAST_SECONDS, _MOST_SECONDS = 1.0, 5.0
+
+
+@dataclass(frozen=True)
+class Watch:
+    run: RunSpec
+    summary: str
+    specs: Specs
+    places: list[int]
+    id: str | None  # a stream needs none: each of its batches is an ordinary step
+
+    def applied_to(self, frame: Any) -> Any:
+        # Taken here, a partition's number outlasts a later union or coalesce.
+        rows = numbered(frame).withColumn(_SOURCE, sql.spark_partition_id())
+        if self.id:
+            # Spark comes to this last partition only in an action that wants every row.
+            end = frame.sparkSession.range(1, numPartitions=1).select(sql.lit(END).alias(_SOURCE))
+            rows = rows.unionByName(end, allowMissingColumns=True)
+        fields = enumerate(frame.schema.fields)
+        schema = [StructField(f"c{n}", f.dataType, f.nullable, f.metadata) for n, f in fields]
+        return rows.mapInArrow(self._pass_on, StructType(schema)).toDF(*frame.columns)
+
+    def _pass_on(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        rows, log, has_end = Accumulator(self.specs), None, False
+        sent = started = time.monotonic()
+        with contextlib.ExitStack() as block:
+            for batch in batches:
+                if len(batch) and batch[_SOURCE][-1].as_py() == END:
+                    batch, has_end = batch.slice(0, len(batch) - 1), True
+                if not len(batch):
+                    continue
+                log = log or block.enter_context(self._block(batch[_SOURCE][0].as_py()))
+                rows.add([batch.column(place) for place in self.places])
+                pause = min(max(_LEAST_SECONDS, (sent - started) / 4), _MOST_SECONDS)
+                if self.id and time.monotonic() - sent > pause:
+                    self._send(log, rows)
+                    sent = time.monotonic()
+                try:
+                    yield batch.select(range(batch.num_columns - 1))
+                except GeneratorExit:
+                    self._send(log, rows)
+                    raise
+            if log:
+                self._send(log, rows)
+        if has_end:
+            with self._block(END):
+                pass
+
+    def _block(self, source: int) -> TaskLog:
+        record = new_record(self.run, self.summary, None, source, None)
+        record.watch, record.alone, record.parts = self.id, True, None
+        return TaskLog(self.run, record)
+
+    def _send(self, log: TaskLog, rows: Accumulator) -> None:
+        batch = None if self.id else TaskContext.get().getLocalProperty("streaming.sql.batchId")  # type: ignore[union-attr]
+        log._add_tallies(self.specs, rows.take(), int(batch or 0))
