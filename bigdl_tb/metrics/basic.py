@@ -174,7 +174,7 @@ class Latest(Combiner[bytes]):
         return b""
 
     def add(self, state: bytes, values: tuple[float, bytes]) -> bytes:
-        return self._TIME.pack(values[0]) + values[1]
+        return max(state, self._TIME.pack(values[0]) + values[1])
 
     def merge(self, states: Sequence[bytes]) -> bytes:
         return max(states)

@@ -84,7 +84,7 @@ class Combiner(ABC, Generic[S]):
     def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
         """Whether two columns of one state each may stand for the same values."""
         a, b = (self.summarize("tag", self.decode(each[0])) for each in (first, second))
-        numbers = [(x, b.get(tag)) for tag, x in a.items() if isinstance(x, float)]
+        numbers = [(x, b.get(tag)) for tag, x in a.items() if not isinstance(x, bytes)]
         return all(y is not None and np.isclose(x, y, 1e-6, 0, True) for x, y in numbers)
 
 
