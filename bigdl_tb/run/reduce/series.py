@@ -195,6 +195,8 @@ class Series:
     def _merge(self, rows: Rows, warn: Warn) -> Merged:
         try:
             return merge(rows, self.key[1], self.combiner, warn)
+        except MemoryError:
+            raise  # it may pass, and the poller reads anew
         except Exception as error:  # a combiner may be the user's, and must cost only its own tag
             self.warn(int(rows.steps[0]), "combiner", f"its values cannot be merged: {error!r}")
             return merge(rows.select(slice(0)), self.key[1], self.combiner, warn)
@@ -202,6 +204,8 @@ class Series:
     def _settled(self, rows: Rows, merged: Merged) -> Settled:
         try:
             curves = self.combiner.curves(self.key[1], *merged[:3]) if len(merged.steps) else {}
+        except MemoryError:
+            raise
         except Exception as error:
             self.warn(int(rows.steps[0]), "combiner", f"its values give no points: {error!r}")
             curves = {}
