@@ -68,8 +68,9 @@ def load_manifest(file: Location) -> Manifest:
         manifest = Manifest(
             **{f.name: stored[f.name] for f in fields(Manifest) if f.name in stored}
         )
+        manifest.started, manifest.seen = float(manifest.started), float(manifest.seen)
         manifest.resumes = {summary_name(n): int(step) for n, step in manifest.resumes.items()}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"cannot read {file}: {error}") from None
     return manifest
 

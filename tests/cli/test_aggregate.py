@@ -88,7 +88,7 @@ def test_a_resume_that_was_never_stored_is_worked_out(cli, tmp_path):
     killed(tmp_path, 0, 1, 9)
     aggregate(cli, tmp_path / "app")
     killed(tmp_path, 100, 4, 5)
-    manifest = max((tmp_path / "app/runs").iterdir())
+    manifest = max((tmp_path / "app/runs").glob("*.json"))
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"resumes": {}}))
     aggregate(cli, tmp_path / "app")
     train = tmp_path / "app/train"
