@@ -22,7 +22,10 @@ class RunFiles:
 
     @classmethod
     def of(cls, folder: Location) -> "RunFiles":
-        return cls(".", folder, confirmed_files(folder, folder.entries()))
+        try:
+            return cls(".", folder, confirmed_files(folder, folder.entries()))
+        except NotADirectoryError:  # its writer reports that
+            return cls(".", folder, [])
 
     def scans(self, *, whole: bool = False) -> Iterator[tuple[bytes, Scan]]:
         """With `whole`, for a caller that will supersede them, a file in part is an OSError.

@@ -10,7 +10,6 @@ from typing import Any
 from bigdl_tb.format.checks import check_positive, check_step
 from bigdl_tb.run.driver.lifecycle import Driver
 from bigdl_tb.run.driver.summaries import RunSummary, RunTrainSummary, RunValidationSummary
-from bigdl_tb.run.layout import summary_name
 from bigdl_tb.run.spec import RunSpec, resolve_run_folder
 from bigdl_tb.run.worker.identity import new_record, process_name
 from bigdl_tb.run.worker.task_log import TaskLog
@@ -89,7 +88,7 @@ class Run:
 
     def summary(self, name: str) -> Summary:
         """The driver's side of the summary in any folder below the run, such as "trials/7"."""
-        name = summary_name(name)
+        name = self._spec.summary_name(name)
         if name not in self._summaries:
             self._summaries[name] = RunSummary(name, self._spec, self._driver, self._in_use)
         return self._summaries[name]

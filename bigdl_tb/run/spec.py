@@ -4,7 +4,7 @@ import os
 import warnings
 from dataclasses import dataclass
 
-from bigdl_tb.run.layout import EXECUTORS
+from bigdl_tb.run.layout import EXECUTORS, summary_name
 from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
 from bigdl_tb.storage.session import spark_setting
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
@@ -29,6 +29,11 @@ class RunSpec:
     @property
     def executors(self) -> Location:
         return self.folder / EXECUTORS
+
+    def summary_name(self, typed: object) -> str:
+        """Also refuses what this run's storage would, which no retry could mend."""
+        below(self.folder, name := summary_name(typed), "summary")
+        return name
 
     def fail(self, error: OSError) -> None:
         """Apply `on_error`."""

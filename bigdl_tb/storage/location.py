@@ -144,6 +144,8 @@ def below(folder: Location, name: object, what: str) -> Location:
         raise ValueError(f"{what} must name a folder inside the log folder, not {name!r}")
     if ":" in name and folder.root.startswith(_HADOOP_SCHEMES):
         raise ValueError(f"{what} {name!r} has a colon, which HDFS does not allow in names")
+    if ".snapshot" in parts and folder.root.startswith(_HADOOP_SCHEMES):
+        raise ValueError(f"{what} cannot be {name!r}: HDFS reserves the name .snapshot")
     return folder / "/".join(parts)
 
 

@@ -2,10 +2,11 @@
 
 import math
 import struct
+import warnings
 from collections import defaultdict
 
 from bigdl_tb.storage.location import Location
-from bigdl_tb.writer.sink import AnySink, sink_for
+from bigdl_tb.writer.sink import AnySink, Discard, sink_for
 
 _SIZES = struct.Struct("<II")
 
@@ -26,7 +27,7 @@ class FanOut:
         self.segmented = not folder.store.grows
         self._sinks: dict[str, AnySink] = {}
         self._unsent: dict[str, list[bytes]] = defaultdict(list)
-        self._failed: AnySink | None = None
+        self._failed: str | None = None
 
     def write(self, records: bytes, *, hold: bool = False) -> None:
         at = 0
@@ -39,11 +40,16 @@ class FanOut:
 
     def retry(self) -> None:
         if self._failed:
-            self._failed.retry()
+            try:
+                (self._folder / self._failed).require_folder()
+            except ValueError as error:  # no retry mends that, and the other folders are waiting
+                self._sinks[self._failed] = Discard()
+                warnings.warn(str(error), RuntimeWarning, stacklevel=1)
+            self._sinks[self._failed].retry()
         for name in list(self._unsent):
             if name not in self._sinks:
                 self._sinks[name] = sink_for(self._folder / name, self._suffix)
-            sink = self._failed = self._sinks[name]
+            sink, self._failed = self._sinks[name], name
             sink.write(b"".join(self._unsent.pop(name)))
             self.segmented |= sink.segmented
         self._failed = None

@@ -38,6 +38,8 @@ class _Point(NamedTuple):
     parts: int = 0
     half_done: bool = False
     logged: frozenset[float] = frozenset()  # where nothing counts: the values' wall times
+    marks_progress: bool = False
+    beside: tuple[tuple[float, Any], ...] = ()  # earlier runs' points, where it marks none
 
 
 _Points = dict[_Key, _Point]
@@ -118,6 +120,7 @@ def _points_of(
 def _points_in(settled: Settled, reached: Callable[[int], int], closed: bool) -> _Points:
     rows, parts = settled.rows, parts_needed(settled.rows)
     slots = dict(zip(settled.merged.steps.tolist(), settled.merged.slots.tolist(), strict=True))
+    marks = settled.series.combiner.marks_progress
     points: _Points = {}
     for step in np.setdiff1d(rows.steps, settled.merged.steps).tolist():
         nothing = _Point(None, 0.0, closed, logged=frozenset(rows.between(step, step).times))
@@ -127,7 +130,9 @@ def _points_in(settled: Settled, reached: Callable[[int], int], closed: bool) ->
             has, needs = slots[step], parts[step]
             # Slots that merely do not log this tag, as when only rank 0 does, are not missing.
             half_done = has < needs and reached(step) < needs
-            points[tag, step] = _Point(value, time, closed, has, needs, half_done)
+            points[tag, step] = _Point(
+                value, time, closed, has, needs, half_done, marks_progress=marks
+            )
     return points
 
 
@@ -146,17 +151,20 @@ class _Summary:
     def add(self, points: _Points, step: int | None, since: float, *, infer: bool) -> None:
         """With `infer`, the driver may have died before it stored the step of its resume."""
         if infer:
-            standing = sorted(key for key, point in self._points.items() if point.slots)
+            standing = sorted(key for key, point in self._points.items() if point.marks_progress)
             last = {tag: at for tag, at in standing if step is None or at < step}
-            again = [at for (t, at), p in points.items() if p.slots and at <= last.get(t, at - 1)]
-            step = min(again, default=step)
+            logged = (key for key, point in points.items() if point.marks_progress)
+            step = min((at for tag, at in logged if at <= last.get(tag, at - 1)), default=step)
         if step is not None:
             self._resumes.append((step, since))
             for key in [key for key in self._points if key[1] >= step]:
                 self._superseded.add((*key, self._points.pop(key).time))
         for key, point in points.items():
-            if point.value is not None or key not in self._points:
+            old = self._points.get(key)
+            if old is None or old.value is None or point.marks_progress:
                 self._points[key] = point
+            elif point.value is not None:
+                self._points[key] = point._replace(beside=(*old.beside, (old.time, old.value)))
 
     def warn_if_half_done(self, name: str, warn: _Warn) -> None:
         if found := {step: point for (_, step), point in self._points.items() if point.half_done}:
@@ -176,7 +184,8 @@ class _Summary:
         for key, point in self._points.items():
             if not (stored[key] and (damaged or _is_outweighed(point, stored[key]))):
                 others = [each for each in stored[key] if each[0] not in point.logged]
-                stored[key] = others if point.value is None else [(point.time, point.value)]
+                own = [*point.beside, (point.time, point.value)]
+                stored[key] = others if point.value is None else own
         rows: dict[str, list[Any]] = defaultdict(list)
         for (tag, step), points in stored.items():
             rows[tag] += [(step, *each) for each in points]
