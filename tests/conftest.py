@@ -49,12 +49,13 @@ def s3_dir(s3):
 
 
 @pytest.fixture(scope="session")
-def spark():
+def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     session = (
         SparkSession.builder.master("local[2,3]")
         .appName("bigdl_tb tests")
+        .config("spark.local.dir", str(tmp_path_factory.mktemp("spark")))
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.shuffle.partitions", "2")

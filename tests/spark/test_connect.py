@@ -7,24 +7,35 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.spark.logs import write_tree
 from tests.support import curve
 
 
-def test_a_run_and_the_data_source_under_spark_connect(tmp_path):
-    rows = write_tree(tmp_path / "tree")
-    command = [sys.executable, Path(__file__).with_name("connect_client.py"), tmp_path]
-    client = subprocess.Popen(command, cwd=tmp_path, start_new_session=True)
+def run_client(name, folder, *args):
+    command = [sys.executable, Path(__file__).with_name(name), folder, *args]
+    client = subprocess.Popen(command, cwd=folder, start_new_session=True)
     try:
         assert client.wait(240) == 0
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(client.pid, signal.SIGKILL)  # with its JVM
 
+
+def test_a_run_and_the_data_source_under_spark_connect(tmp_path):
+    rows = write_tree(tmp_path / "tree")
+    run_client("connect_client.py", tmp_path)
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["session"] == "pyspark.sql.connect.session"
     assert sorted(map(tuple, result["rows"])) == rows
     train, ids = tmp_path / "logs/connected/train", np.arange(101)
     assert curve(train, "Loss") == [(step, np.float32(np.mean(ids**step))) for step in (1, 2)]
     assert curve(train, "Rows") == [(1, 101)]
+
+
+@pytest.mark.parametrize("mode", ["connect", "classic"])
+def test_a_run_that_outlives_a_restart_adds_no_attempts_together(tmp_path, mode):
+    run_client("restart_client.py", tmp_path, mode)
+    assert json.loads((tmp_path / "task_ids.json").read_text()) == [[0], [0]]
+    assert curve(tmp_path / "app/train", "Rows") == [(1, 30)]

@@ -8,7 +8,7 @@ from typing import Any
 from bigdl_tb.format.checks import check_positive, check_step
 from bigdl_tb.format.names import hostname
 from bigdl_tb.format.records import Record
-from bigdl_tb.run.layout import summary_name, worker_folder
+from bigdl_tb.run.layout import worker_folder
 from bigdl_tb.run.spec import RunSpec
 
 _process_started, _forked = time.time(), False
@@ -29,7 +29,7 @@ def new_record(spec: RunSpec, summary: Any, dataset: Any, key: Any, parts: Any) 
     record = Record(
         run=spec.id,
         block=os.urandom(8).hex(),
-        summary=summary_name(summary),
+        summary=spec.summary_name(summary),
         forked=_forked,
         share=process_name(),
         attempt=(_process_started, os.getpid()),
@@ -41,8 +41,9 @@ def new_record(spec: RunSpec, summary: Any, dataset: Any, key: Any, parts: Any) 
     if task := contexts and contexts.TaskContext.get():
         record.share = record.partition = task.partitionId()
         # Spark Connect has no context on the client, but SQL tells each task its settings.
-        started = task.getLocalProperty("spark.app.startTime")
-        record.attempt = (int(started) / 1000 if started else spec.context, task.taskAttemptId())
+        # Those give an earlier context's time, if the session was built from that one's.
+        started = int(task.getLocalProperty("spark.app.startTime") or 0) / 1000
+        record.attempt = (max(started, spec.context), task.taskAttemptId())
         record.stage, record.retry = task.stageId(), task.attemptNumber()
         if hasattr(task, "getTaskInfos"):
             record.parts = len(task.getTaskInfos())
