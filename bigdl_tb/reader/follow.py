@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -15,8 +16,9 @@ from bigdl_tb.reader.files import PolledFiles, entry_at
 from bigdl_tb.reader.following import FolderFollower
 from bigdl_tb.reader.points import news_of
 from bigdl_tb.reader.tables import SCALARS, Tags, scalar_batch, tag_set
+from bigdl_tb.reader.tree import Listing, Tree
 from bigdl_tb.storage.location import Location, Options, PathArg, locate
-from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND, Entry
+from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 
 
 def follow(
@@ -43,45 +45,43 @@ class _Folder:
     def __init__(self, folder: Location) -> None:
         self._follower, self._files = FolderFollower(folder), PolledFiles(folder)
 
-    def read(self, entries: Sequence[Entry]) -> Iterator[tuple[bytes, Scan]]:
-        return self._follower.read(self._files.among(entries))
-
-
-class _File:
-    """One that was given by its path is read whatever its name."""
-
-    def __init__(self, file: Location) -> None:
-        self._cursor = Cursor(file)
-
-    def read(self, entries: Sequence[Entry]) -> Iterator[tuple[bytes, Scan]]:
-        return self._cursor.read(entries[0].size)
+    def read(self, listing: Listing) -> Iterator[tuple[bytes, Scan]]:
+        yield from self._follower.read(self._files.among(listing.entries))
+        if not self._follower.is_behind:
+            listing.done()
 
 
 class NewScalars:
     def __init__(self, top: Location, tags: frozenset[str] | None) -> None:
-        self._top, self._tags = top, tags
-        self._is_folder = entry_at(top).is_dir
-        self._runs: dict[str, tuple[_Folder | _File, Decoder]] = {}
+        self._top, self._tree = top, Tree(top)
+        self._file = None if entry_at(top).is_dir else Cursor(top)  # read whatever its name
+        self._folders: dict[str, _Folder] = {}
+        self._decoders: dict[str, Decoder] = defaultdict(lambda: Decoder({"scalars"}, tags))
         self._failing = False
 
     @property
     def least_pause(self) -> float:
-        """Spares the NameNode: a poll lists every folder."""
-        return len(self._runs) / MAX_CALLS_PER_SECOND if self._top.root else 0.0
+        """Spares the NameNode: a poll may list every folder."""
+        return len(self._folders) / MAX_CALLS_PER_SECOND if self._top.root else 0.0
+
+    def _news(self) -> Iterator[tuple[str, Iterator[tuple[bytes, Scan]]]]:
+        if self._file:
+            yield "", self._file.read(entry_at(self._top).size)
+            return
+        for listing in sorted(self._tree.news(flat=True), key=lambda each: each.folder.name):
+            if (name := listing.folder.name) not in self._folders:
+                self._folders[name] = _Folder(self._top / name)
+            yield name, self._folders[name].read(listing)
 
     def poll(self) -> pa.Table:
         top, failure = self._top, None
         batches: list[pa.RecordBatch] = []
         try:
-            folders = top.store.walk(top.path) if self._is_folder else [("", [entry_at(top)])]
-            for below, entries in sorted(folders):
-                if below not in self._runs:
-                    new = _Folder(top / below) if self._is_folder else _File(top)
-                    self._runs[below] = new, Decoder({"scalars"}, self._tags)
-                follower, decoder = self._runs[below]
+            for below, scans in self._news():
+                decoder = self._decoders[below]
                 parts: list[Columns] = []
                 try:
-                    for data, found in follower.read(entries):
+                    for data, found in scans:
                         news = news_of(decoder.decode(data, found))
                         parts = news.spare(parts)
                         parts.append(news.scalars)
