@@ -78,7 +78,7 @@ class Metric(ABC):
     def decode(self, data: bytes) -> Any:
         return unpack(data)
 
-    def _check(self, *values: Any) -> None:
+    def _check(self, *values: Any) -> None:  # noqa: B027
         """Raises for columns that do not fit together. They may have no rows."""
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ _SHOWN_SEGMENTS, _SHOWN_ROWS = 30, 20
 
 
 class Result(Mapping[str, float]):
-    """Each figure by its tag. `by` has the same for each segment, and `tables` the rows of tables."""
+    """Each figure by its tag. `by` has the same for each segment, and `tables` the tables."""
 
     def __init__(
         self, outputs: Mapping[str, Any], by: Mapping[Any, "Result"] | None = None

@@ -24,7 +24,8 @@ def segment_name(columns: Sequence[str], values: Sequence[Any]) -> str:
     name = ",".join(f"{_escaped(c)}={text}" for c, text in zip(columns, texts, strict=True))
     if len(whole := name.encode()) <= _MAX_BYTES:
         return name
-    return f"{whole[: _MAX_BYTES - 17].decode(errors='ignore')}~{hashlib.sha256(whole).hexdigest()[:16]}"
+    start = whole[: _MAX_BYTES - 17].decode(errors="ignore")
+    return f"{start}~{hashlib.sha256(whole).hexdigest()[:16]}"
 
 
 def split(

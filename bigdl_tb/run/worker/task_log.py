@@ -221,7 +221,8 @@ class TaskLog:
         is_watched = self._record.watch is not None  # the driver then has the metrics themselves
         with self._lock:
             segments = self._segments | {segment for segment, _ in tallies}
-            specs.require_few({each for each in segments if each.startswith(specs.segment_prefix)})
+            if specs.by:
+                specs.require_few({s for s in segments if s.startswith(specs.segment_prefix)})
             for name, combiner in {} if is_watched else specs.combiners.items():
                 self._claim(name, combiner)
             self._segments = segments
