@@ -183,7 +183,7 @@ def _ranking(negative: Bins, positive: Bins, are_probabilities: bool) -> dict[st
     # From the highest score down, at each bin that holds positives.
     keys, weights = positive.keys[::-1] << shift, positive.weights[::-1]
     hits, alarms = weights.cumsum(), negative.weight_from(keys)
-    tied = alarms - negative.weight_from(keys + (1 << shift))
+    tied = alarms - negative.weight_from(keys, "right")
     positives, negatives = hits[-1], negative.weights.sum()
     shares, tied = weights / positives, tied / negatives
     auc = float(np.sum(shares * (1 - alarms / negatives + tied / 2)))
@@ -192,11 +192,14 @@ def _ranking(negative: Bins, positive: Bins, are_probabilities: bool) -> dict[st
         "auc_error": np.sum(shares * tied) / 2 + 1e-12 if shift else 1e-12,  # and rounding
         "average_precision": np.nansum(shares * hits / (hits + alarms)),
     }
-    ranks = np.concatenate([_spread(each) for each in (negative, positive)])
-    edges = np.sort(np.concatenate([ranks, ranks + (1 << shift)]))
-    rates = (np.append(b.weight_from(edges), 0) / b.weights.sum() for b in (negative, positive))
+    ranks = np.unique([_spread(each) for each in (negative, positive)])
+    rates = (
+        np.column_stack([b.weight_from(ranks), b.weight_from(ranks, "right")]).ravel()
+        / b.weights.sum()
+        for b in (negative, positive)
+    )
     found["roc"] = Picture("roc", (*rates, auc))
-    thresholds = _keys(_THRESHOLDS) if are_probabilities else np.sort(ranks)
+    thresholds = _keys(_THRESHOLDS) if are_probabilities else ranks
     found["pr_curve"] = curve = PrCurve(*(b.weight_from(thresholds) for b in (positive, negative)))
     if are_probabilities:
         found["calibration"] = _calibration(curve)

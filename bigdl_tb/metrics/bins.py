@@ -5,7 +5,7 @@ bring them under it. A part never drops more than the whole would, so merging lo
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +28,10 @@ class Bins(NamedTuple):
             return Bins(shift, keys, self.weights)
         return Bins(shift, keys[starts], np.add.reduceat(self.weights, starts))
 
-    def weight_from(self, keys: Keys) -> Floats:
-        """Of the bin that holds each key, and of those above it."""
+    def weight_from(self, keys: Keys, side: Literal["left", "right"] = "left") -> Floats:
+        """Of the bins above each key's, and from the left of that one too."""
         above = np.append(self.weights[::-1].cumsum()[::-1], 0.0)
-        return above[self.keys.searchsorted(keys >> self.shift)]
+        return above[self.keys.searchsorted(keys >> self.shift, side)]
 
 
 NO_BINS = Bins(0, np.empty(0, np.int64), np.empty(0))

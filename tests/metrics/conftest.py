@@ -1,0 +1,1 @@
+from tests.run.conftest import log_dir  # noqa: F401
