@@ -77,7 +77,7 @@ class Cursor:
         while self.offset < size:
             if run and (fetched := self._land(read, *run, size)) is not None:
                 step = _PROBE_BYTES
-            elif not (fetched := self._fetch(read, self._next_end(step, size), since)):
+            elif not (fetched := self._fetch(read, self._next_end(step, size, skip), since)):
                 break  # it has been cut short since it was listed
             data, base = self._tail + fetched, self.offset - len(self._tail)
             self.offset += len(fetched)
@@ -101,8 +101,8 @@ class Cursor:
         if held:
             self._on_damage(self.file, held.pop(), self.offset - len(self._tail))
 
-    def _next_end(self, step: int, size: int) -> int:
-        if step <= _LEAST_SKIPPED_BYTES and size - self.offset <= _LEAST_SKIPPED_BYTES:
+    def _next_end(self, step: int, size: int, skip: bool) -> int:
+        if skip and max(step, size - self.offset) <= _LEAST_SKIPPED_BYTES:
             return size  # too little is left to skip any
         return min(size, self.offset + max(step, claimed_bytes(self._tail) - len(self._tail)))
 
