@@ -126,7 +126,7 @@ def array(column: pa.Array) -> tuple[NDArray[Any], Missing]:
     """For users' metrics: a vector is a row, and a decimal a float."""
     if pa.types.is_decimal(column.type):
         return number(column)
-    if _is_vector(column.type):
+    if is_vector(column.type):
         return _matrix(column, "")
     missing = _is_missing(column)
     if _is_number(column.type) and column.null_count:  # or integers would turn into floats
@@ -163,7 +163,7 @@ def _as_arrow(values: Any, name: str) -> pa.Array:
 
 
 def _matrix(column: pa.Array, wanted: str) -> tuple[Floats, Missing]:
-    if not _is_vector(column.type):
+    if not is_vector(column.type):
         raise TypeError(wanted)
     there = column.is_valid().to_numpy(zero_copy_only=False)
     column = column.drop_null()
@@ -204,7 +204,7 @@ def _is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def _is_vector(kind: pa.DataType) -> bool:
+def is_vector(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return [field.name for field in kind] == ["type", "size", "indices", "values"]
     lists = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list

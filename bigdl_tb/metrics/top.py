@@ -55,5 +55,7 @@ class Top(Metric):
 
 def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        return pa.array([cell_text(each) for each in column.to_pylist()], pa.string())
+        is_ml_vector = pa.types.is_struct(column.type) and columns.is_vector(column.type)
+        cells = columns.array(column)[0].tolist() if is_ml_vector else column.to_pylist()
+        return pa.array(list(map(cell_text, cells)), pa.string())
     return pc.utf8_slice_codeunits(column.cast(pa.string()).fill_null("null"), 0, 1000)

@@ -1,10 +1,14 @@
 """Rows in uneven batches, and what scikit-learn and NumPy make of them."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn import metrics as sk
 
+from bigdl_tb import metrics
 from bigdl_tb.metrics.specs import Specs
+
+CLICKS = {"clicks": metrics.Binary("label", "p")}
 
 
 def figures(metric, columns, parts=7, seed=0):
@@ -32,6 +36,12 @@ def scored(kind, rows, seed=0):
         "margins": 40 * margins,
     }
     return labels, scores[kind]
+
+
+def predictions(rows):
+    (labels, scores), random = scored("ordinary", rows), np.random.default_rng(1)
+    countries, weights = random.choice(["DE", "FR", "a/b", None], rows), random.exponential(1, rows)
+    return pd.DataFrame({"label": labels, "p": scores, "w": weights, "country": countries})
 
 
 def binary_figures(labels, scores, weights=None, threshold=0.5):

@@ -19,13 +19,12 @@ import bigdl_tb as tb
 from bigdl_tb import metrics
 from bigdl_tb.run.repair.rebuild import rebuild
 from bigdl_tb.storage.location import locate
-from tests.metrics.support import binary_figures, scored
+from tests.metrics.support import CLICKS, binary_figures, scored
 from tests.support import curve, run_python
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 LABELS, SCORES = scored("ties", 400)
-CLICKS = {"clicks": metrics.Binary("label", "p")}
 HARD_NAMES = ["a/b", "a%2Fb", "..", "", " ", "<b>", "(null)", "null", None, "A", "日本", "x:y"]
 HARD_NAMES += ["tfevents", "x" * 300, "x" * 301, "a\nb"]
 
@@ -46,12 +45,6 @@ class MeanLength(metrics.Metric):
 
     def result(self, state):
         return {"mean_length": self.scale * state[0] / state[1]}
-
-
-@pytest.fixture
-def run(tmp_path):
-    with tb.Run(tmp_path, "app") as run:
-        yield run
 
 
 def last(run, tag, summary="validation"):
