@@ -23,6 +23,7 @@ SUITES = [
     "serving",
     "checkpoints",
     "spark_jobs",
+    "evaluating",
 ]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

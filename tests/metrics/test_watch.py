@@ -67,6 +67,19 @@ def test_no_row_counts_twice(frame, run, action):
     assert len(tb.read_images(run.path)) == 2
 
 
+@pytest.mark.parametrize("source", ["local", "union", "coalesced", "grouped"])
+def test_whatever_the_rows_come_from(spark, frame, run, source):
+    sources = {
+        "local": spark.createDataFrame(ROWS),
+        "union": frame.filter("id < 99").union(frame.filter("id >= 99")),
+        "coalesced": frame.coalesce(1),
+        "grouped": frame.union(frame).distinct(),
+    }
+    ACTIONS["coalesce"](run.watch(sources[source], CLICKS, by="country"))
+    run.close()
+    assert_ends_right(run)
+
+
 def test_a_retry_before_the_watch_on_hdfs(frame, hdfs_dir):
     with tb.Run(hdfs_dir, "app") as run:
         source = frame.mapInArrow(failing_once("raised"), frame.schema)

@@ -32,12 +32,15 @@ class Watch:
     id: str | None  # a stream needs none: each of its batches is an ordinary step
 
     def applied_to(self, frame: Any) -> Any:
-        # Taken here, a partition's number outlasts a later union or coalesce.
-        rows = numbered(frame).withColumn(_SOURCE, sql.spark_partition_id())
+        rows, source = numbered(frame), sql.spark_partition_id()
         if self.id:
-            # Spark comes to this last partition only in an action that wants every row.
+            # Spark comes to this last partition only in an action that wants every row. The union
+            # also stops it from working out `source` on the driver, as it would for local data.
             end = frame.sparkSession.range(1, numPartitions=1).select(sql.lit(END).alias(_SOURCE))
             rows = rows.unionByName(end, allowMissingColumns=True)
+            source = sql.coalesce(sql.col(_SOURCE), source)
+        # Taken here, a partition's number outlasts a later union or coalesce.
+        rows = rows.withColumn(_SOURCE, source)
         fields = enumerate(frame.schema.fields)
         schema = [StructField(f"c{n}", f.dataType, f.nullable, f.metadata) for n, f in fields]
         return rows.mapInArrow(self._pass_on, StructType(schema)).toDF(*frame.columns)
