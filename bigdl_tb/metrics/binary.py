@@ -63,7 +63,7 @@ class Binary(Metric):
         return []
 
     def add(self, state: list[_Class], *values: Any) -> list[_Class]:
-        labels, scores, weights = (*values, None)[:3]
+        labels, scores, weights = values[0], values[1], values[2] if len(values) > 2 else None
         self._require_two([labels.values[code] for code in labels.present()])
         new = []
         for code in labels.present():
@@ -79,7 +79,9 @@ class Binary(Metric):
         self._require_two(list(by_label))
         return [
             _Class(
-                label, _BINNING.merge([bins for bins, _ in parts]), sum(sums for _, sums in parts)
+                label,
+                _BINNING.merge([bins for bins, _ in parts]),
+                np.sum([sums for _, sums in parts], axis=0),
             )
             for label, parts in by_label.items()
         ]
@@ -213,7 +215,7 @@ def _spread(bins: Bins) -> Keys:
 
 
 def _calibration(curve: PrCurve) -> Picture:
-    hits, rows = (-np.diff(each[:-1], append=0) for each in (curve.hits, sum(curve)))
+    hits, rows = (-np.diff(each[:-1], append=0) for each in (curve.hits, np.add(*curve)))
     middles = (_THRESHOLDS[1:] + _THRESHOLDS[:-1]) / 2
     hits, expected, rows = (
         each.reshape(_CALIBRATION_BINS, -1).sum(axis=1) for each in (hits, rows * middles, rows)

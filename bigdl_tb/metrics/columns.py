@@ -177,7 +177,7 @@ def _matrix(column: pa.Array, wanted: str) -> tuple[Floats, Missing]:
         matrix, rows = np.full((len(there), widths[0]), np.nan), matrix
         matrix[there] = rows
     missing = np.isnan(matrix)
-    return matrix, missing.any(axis=1) if missing.any() else ~there
+    return matrix, np.logical_or.reduce(missing, axis=1) if missing.any() else ~there
 
 
 def _dense(vectors: pa.StructArray) -> pa.Array:

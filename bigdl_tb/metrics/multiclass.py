@@ -62,11 +62,11 @@ class Multiclass(Metric):
         return _Confusion([], np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 
     def add(self, state: _Confusion, *values: Any) -> _Confusion:
-        labels, predictions, weights = (*values, None)[:3]
+        labels, predictions = values[:2]
         named = self._names is not None and isinstance(self._names[0], str)
         true, true_codes = self._classes(labels, named)
         predicted, codes = self._classes(predictions, self._names is not None)
-        weights = np.ones(len(codes)) if weights is None else weights
+        weights = values[2] if len(values) > 2 else np.ones(len(codes))
         return self.merge(
             [state, _Confusion(true + predicted, true_codes, len(true) + codes, weights)]
         )
@@ -80,7 +80,8 @@ class Multiclass(Metric):
             cells.append(place[true] * len(classes) + place[predicted])
         filled, index = _compacted(np.concatenate(cells), len(classes) ** 2)
         weights = np.bincount(index, np.concatenate([state[3] for state in states]), len(filled))
-        return _Confusion(classes, *np.divmod(filled, max(len(classes), 1)), weights)
+        true, predicted = np.divmod(filled, max(len(classes), 1))
+        return _Confusion(classes, true, predicted, weights.astype(float))
 
     def result(self, state: _Confusion) -> dict[str, Any]:
         classes, true, predicted, weights = state

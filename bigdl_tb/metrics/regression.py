@@ -39,7 +39,7 @@ class Regression(Metric):
     def add(self, state: _Errors, *values: Any) -> _Errors:
         if len(values) > 2:
             values = tuple(each[values[2] > 0] for each in values)
-        labels, predictions, weights = (*values, 1.0)[:3]
+        labels, predictions, weights = values[0], values[1], values[2] if len(values) > 2 else 1.0
         if not len(labels):
             return state
         weight = float(np.broadcast_to(weights, len(labels)).sum())

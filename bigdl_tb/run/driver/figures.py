@@ -24,10 +24,10 @@ class Figures:
         self._warned: set[tuple[str, bool, str]] = set()
         self.lock = threading.RLock()  # so that a drop and the points after it stay together
 
-    def drop(self, summary: str, specs: "Specs", steps: Span) -> None:
-        """What this run has stored of these specs, since it is about to store them again."""
+    def drop(self, summary: str, specs: "Specs", steps: Span, tags: tuple[str, ...] = ()) -> None:
+        """What this run has stored of these specs, or of their `tags`, before it is stored again."""
         segments = segment_summary(summary, specs.segment_prefix) if specs.by else None
-        prefixes = tuple(f"{name}/" for name in specs.combiners)
+        prefixes = tags or tuple(f"{name}/" for name in specs.combiners)
         for outlet in self._outlets.all():
             if outlet.name == summary or (segments and outlet.name.startswith(segments)):
                 outlet.drop_own(prefixes, steps)

@@ -145,7 +145,9 @@ class Poller:
             if self._stopped:
                 return
             self._write(self.reducer.settle(None if settle else marks))
-            self._watches.write(asked=asked, settle=settle)
+            self._watches.write(asked=asked)
+            if settle:
+                self._watches.warn_of_unfinished(closing=closing)
         self._learn()
         self._corrector.run(self.reducer, now=asked, last=closing and settle)
 

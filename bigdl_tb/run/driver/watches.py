@@ -23,6 +23,7 @@ class _Watch:
         self.step: int | None = None  # of its last point
         self.version = 0  # of the passes, at that point
         self.is_illustrated = False
+        self.pictures: tuple[str, ...] = ()  # their tags
         self._warn, self._warned = warn, set[str]()
 
     def warn(self, text: str) -> None:
@@ -61,26 +62,33 @@ class Watches:
         except Exception as error:  # such as a third class, in another partition
             self._give_up(watch, error)
 
-    def write(self, *, asked: bool, settle: bool) -> None:
+    def write(self, *, asked: bool) -> None:
         started = time.monotonic()
         if asked or started >= self._rested:
             for watch in list(self._watches.values()):
                 try:
                     if watch.passes and watch in self._watches.values():
-                        self._write(watch, watch.passes, asked, settle)
+                        self._write(watch, watch.passes, asked)
                 except Exception as error:
                     self._give_up(watch, error)
             self._rested = time.monotonic() + _REST_FACTOR * (time.monotonic() - started)
 
-    def _write(self, watch: _Watch, passes: "Passes", asked: bool, settle: bool) -> None:
+    def warn_of_unfinished(self, *, closing: bool) -> None:
+        """Under `limit`, Spark may kill a task before it has said anything, or in mid-block."""
+        for watch in list(self._watches.values()):
+            passes = watch.passes
+            if not (passes and passes.is_whole) and (
+                closing or (passes and not passes.is_under_way)
+            ):
+                watch.warn(
+                    "no action has taken all of its rows, as with limit, show or a failed job, so "
+                    "its curves end short"
+                )
+
+    def _write(self, watch: _Watch, passes: "Passes", asked: bool) -> None:
         is_new, is_whole = passes.version != watch.version, passes.is_whole
         # A task that has just begun is not yet known of, so pictures wait for a quiet poll.
         illustrates = is_whole and (asked or not is_new) and (is_new or not watch.is_illustrated)
-        if settle and not is_whole and not passes.is_under_way:
-            watch.warn(
-                "no action has taken all of its rows, as with limit, show or a failed job, so the "
-                "last point is of those that have passed"
-            )
         if not is_new and not illustrates and (watch.step is not None or not is_whole):
             return
         tallies = passes.tallies()
@@ -95,7 +103,10 @@ class Watches:
                 self._figures.drop(watch.summary, watch.specs, (step, MAX_STEP))
             elif not is_new:
                 outputs = {"": watch.specs.pictures_in(outputs[""])}
+            if is_new and watch.pictures:  # they were drawn too early
+                self._figures.drop(watch.summary, watch.specs, (MIN_STEP, MAX_STEP), watch.pictures)
             self._figures.store(watch.summary, step, outputs)
+        watch.pictures = tuple(watch.specs.pictures_in(outputs[""]))
         watch.step, watch.version, watch.is_illustrated = step, passes.version, illustrates
         if illustrates and (
             text := self._figures.undefined(watch.summary, watch.specs.outputs(tallies))

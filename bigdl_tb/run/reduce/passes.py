@@ -83,7 +83,7 @@ class Passes:
                 "DataFrame before run.watch"
             )
         name = block.stage_order, block.task.round if block.task and self._dealt_anew else 0
-        own = self._by_pass[name] = self._by_pass.pop(name, None) or _Total()
+        own = self._by_pass[name] = self._by_pass.pop(name, _Total())
         is_only_pass = own.tallies is self._mixed.tallies or not self._mixed.partitions
         if partition not in own.partitions:
             own.tallies = self._specs.merged([own.tallies, tallies])
