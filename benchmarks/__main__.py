@@ -22,6 +22,7 @@ SUITES = [
     "reading",
     "serving",
     "checkpoints",
+    "nightly",
     "spark_jobs",
     "evaluating",
 ]

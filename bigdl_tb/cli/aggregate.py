@@ -11,9 +11,15 @@ from bigdl_tb.cli.output import counted, json_line, progress
 
 @click.command()
 @click.argument("run")
+@click.option(
+    "--on-rerun",
+    type=click.Choice(["resume", "replace"], case_sensitive=False),
+    default="resume",
+    help="With replace, points that resumes have hidden come back, unless logged again.",
+)
 @storage_option
 @json_option
-def aggregate(run: str, storage_options: dict[str, Any], as_json: bool) -> None:
+def aggregate(run: str, on_rerun: str, storage_options: dict[str, Any], as_json: bool) -> None:
     """Rebuild a run's summaries from the executors' logs.
 
     RUN is the folder <log_dir>/<app_name>. The driver's own points are kept. Running it again
@@ -26,7 +32,9 @@ def aggregate(run: str, storage_options: dict[str, Any], as_json: bool) -> None:
         warnings.warn(text, RuntimeWarning, stacklevel=1)
 
     with progress(None, " records") as bar:
-        outcomes = rebuild(locate(run, storage_options), warn, bar.update)
+        outcomes = rebuild(
+            locate(run, storage_options), warn, bar.update, replace_all=on_rerun == "replace"
+        )
     if as_json:
         click.echo(json_line({name: each._asdict() for name, each in outcomes.items()}))
         return

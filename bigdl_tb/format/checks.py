@@ -43,6 +43,12 @@ def check_mapping(mapping: object, name: str) -> Mapping[Any, Any]:
     return mapping
 
 
+def check_choice(choice: object, name: str, choices: tuple[str, ...]) -> str:
+    if (word := str(choice).strip().lower()) not in choices:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {choice!r}")
+    return word
+
+
 def check_metrics(metrics: object) -> list[tuple[str, float]]:
     items = check_mapping({} if metrics is None else metrics, "metrics").items()
     return [(check_tag(tag), check_number(value)) for tag, value in items]

@@ -46,6 +46,7 @@ class Record:
     retry: int = 0
     forked: bool = False
     alone: bool = False  # the block is an attempt by itself, and adds to no other
+    action: str | None = None  # the same for one function in one action on a DataFrame
     watch: str | None = None  # its values are for this watch, and at no step
     error: str | None = None
     values: list[Partials] = field(default_factory=list)
@@ -59,7 +60,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("run", "block", "summary"), str),
     **dict.fromkeys(("started", "time"), float | int),
     **dict.fromkeys(("serial", "retry", "forked", "alone"), int),
-    **dict.fromkeys(("dataset", "error", "watch"), str | None),
+    **dict.fromkeys(("dataset", "error", "action", "watch"), str | None),
     **dict.fromkeys(("parts", "stage", "partition"), int | None),
     "share": int | str,
     "health": dict,

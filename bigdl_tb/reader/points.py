@@ -75,13 +75,22 @@ def read_news(run: RunFiles, decoder: Decoder, *, whole: bool = False) -> Iterat
 
 
 def standing(
-    run: RunFiles, *, whole: bool = False, on_read: Callable[[], object] = lambda: None
+    run: RunFiles,
+    *,
+    whole: bool = False,
+    hidden: bool = False,
+    on_read: Callable[[], object] = lambda: None,
 ) -> Standing:
-    """All values, in file order, fit to be written again. `on_read` follows each buffer."""
+    """All values, in file order, fit to be written again. `on_read` follows each buffer.
+
+    `hidden` also gives those that resumes have superseded.
+    """
     decoder = Decoder(verbatim=True)
     scalars: list[Columns] = []
     others: list[_Values] = []
-    for news in read_news(run, decoder, whole=whole):
+    for data, found in run.scans(whole=whole):
+        decoded = decoder.decode(data, found)
+        news = news_of(decoded._replace(resumes=[]) if hidden else decoded)
         scalars, others = news.spare(scalars), news.spare(others)
         scalars.append(news.scalars)
         others.append(_Values(news.others))

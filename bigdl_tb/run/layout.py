@@ -5,6 +5,7 @@ import re
 SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
 EXECUTORS, MANIFESTS, TRACES, STAGES = "executors", "runs", "profile", "spark"
 RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
+EXTENTS = "extents.json"  # in a summary's folder
 MAX_SEGMENTS = 1000  # of one evaluation, by default
 
 _WORKER = re.compile(r"(\d+)\.[^/]*\.\d+")
@@ -40,6 +41,11 @@ def summary_name(name: object) -> str:
 
 def segment_summary(summary: str, segment: str) -> str:
     return f"{summary}/{segment}" if segment else summary
+
+
+def is_below(tag: str, logged: str) -> bool:
+    """A combiner's points are at the tag that was logged, or below it."""
+    return f"{tag}/".startswith(f"{logged}/")
 
 
 def executor_tag(summary: str, tag: str) -> str:

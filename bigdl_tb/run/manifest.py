@@ -7,6 +7,7 @@ import json
 import os
 import time
 from dataclasses import asdict, dataclass, field, fields
+from typing import NamedTuple
 
 from bigdl_tb.run.layout import (
     MANIFESTS,
@@ -21,6 +22,14 @@ from bigdl_tb.storage.store import Entry
 
 VERSION = 1
 HEARTBEAT_SECONDS = 60.0
+_MAX_BYTES = 16 << 20
+
+
+class Resumes(NamedTuple):
+    """By summary: where a run has superseded the earlier ones."""
+
+    given: dict[str, int]  # from this step on
+    inferred: dict[str, list[tuple[int, int]]]  # from each first step to each last
 
 
 @dataclass
@@ -33,6 +42,8 @@ class Manifest:
     resumes: dict[str, int] = field(default_factory=dict)  # by summary
     seen: float = 0.0
     closed: bool = False
+    hidden: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    on_rerun: str = "resume"
 
     @property
     def looks_live(self) -> bool:
@@ -46,12 +57,17 @@ class Manifest:
 
     def store(self, folder: Location) -> None:
         self.seen = time.time()
+        self.amend(folder)
+
+    def amend(self, folder: Location) -> None:
+        """Store it with no sign of life."""
         text = json.dumps({"version": VERSION, **asdict(self)})
         folder.store.put(self.file(folder).path, [text.encode()])
 
 
-def next_number(entries: list[Entry]) -> int:
-    return 1 + max((found[0] for each in entries if (found := manifest_of(each.name))), default=0)
+def latest_of(entries: list[Entry]) -> tuple[int, str] | None:
+    """The number and id of the folder's last run."""
+    return max(filter(None, (manifest_of(entry.name) for entry in entries)), default=None)
 
 
 def load_manifests(folder: Location) -> list[Manifest]:
@@ -62,7 +78,7 @@ def load_manifests(folder: Location) -> list[Manifest]:
 
 def load_manifest(file: Location) -> Manifest:
     try:
-        stored = json.loads(file.read())
+        stored = json.loads(file.store.read(file.path, 0, _MAX_BYTES))
         if stored["version"] > VERSION:
             raise ValueError(f"it has format version {stored['version']}; upgrade bigdl_tb")
         manifest = Manifest(
@@ -70,6 +86,8 @@ def load_manifest(file: Location) -> Manifest:
         )
         manifest.started, manifest.seen = float(manifest.started), float(manifest.seen)
         manifest.resumes = {summary_name(n): int(step) for n, step in manifest.resumes.items()}
+        hidden = manifest.hidden.items()
+        manifest.hidden = {summary_name(n): [(int(a), int(b)) for a, b in s] for n, s in hidden}
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"cannot read {file}: {error}") from None
     return manifest

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from bigdl_tb.errors import WriteError
-from bigdl_tb.format.checks import check_positive, check_step
+from bigdl_tb.format.checks import check_choice, check_positive, check_step
 from bigdl_tb.run.driver.lifecycle import Driver
 from bigdl_tb.run.driver.summaries import RunSummary, RunTrainSummary, RunValidationSummary
 from bigdl_tb.run.layout import MAX_SEGMENTS
@@ -33,6 +33,7 @@ class Run:
     Tasks log in `task()` blocks. The driver reduces what they log to one point for each tag and
     step in each summary, whatever Spark retries. When storage fails, `on_error="warn"`
     lets the job go on, and `"raise"` raises `WriteError`, which makes Spark retry the task.
+    With `on_rerun="replace"`, a step that an earlier run has logged replaces only itself.
     With `spark_metrics`, each stage's task times, GC, shuffle and spill go to the folder `spark`.
     """
 
@@ -45,6 +46,7 @@ class Run:
         app_name: str | None = None,
         *,
         resume_step: int | None = None,
+        on_rerun: str = "resume",
         on_error: str = "warn",
         spark_metrics: bool = False,
         flush_millis: int | None = None,
@@ -52,9 +54,12 @@ class Run:
         max_calls_per_second: int = MAX_CALLS_PER_SECOND,
         storage_options: Options = None,
     ) -> None:
-        policy = str(on_error).strip().lower()
-        if policy not in ("warn", "raise"):
-            raise ValueError(f"on_error must be 'warn' or 'raise', not {on_error!r}")
+        policy = check_choice(on_error, "on_error", ("warn", "raise"))
+        replaces = check_choice(on_rerun, "on_rerun", ("resume", "replace")) == "replace"
+        if replaces and resume_step is not None:
+            raise ValueError(
+                'resume_step hides later steps, and on_rerun="replace" keeps them: pass one'
+            )
         if resume_step is not None:
             resume_step = check_step(resume_step, "resume_step")
         spec = RunSpec(
@@ -68,6 +73,7 @@ class Run:
             timeout_millis=check_positive(timeout_millis, "timeout_millis"),
             calls_per_second=check_positive(max_calls_per_second, "max_calls_per_second"),
             driver=process_name(),
+            replaces=replaces,
         )
         self._attach(spec, Driver(spec, resume_step, spark_metrics))
 
@@ -185,7 +191,7 @@ class Run:
         spec = self._current_spec()
         if self._driver and not self._driver.forked and (context := spark_context()):
             spec = replace(spec, context=context.startTime / 1000)
-        return spec
+        return replace(spec, closure=os.urandom(4).hex()) if self._driver else spec
 
     def __setstate__(self, spec: RunSpec) -> None:
         self._attach(spec, None)

@@ -25,6 +25,8 @@ class RunSpec:
     # When the SparkContext started: a new one counts its stages and tasks from 0 again.
     context: float = 0.0
     closed: bool = False
+    replaces: bool = False  # on_rerun
+    closure: str = ""  # differs each time that the run is pickled
 
     @property
     def executors(self) -> Location:
@@ -40,6 +42,13 @@ class RunSpec:
         if self.raises:
             raise error
         warnings.warn(str(error), RuntimeWarning, stacklevel=4)
+
+
+def late_text(spec: RunSpec) -> str:
+    return (
+        "a block has logged after its run was closed. A DataFrame is lazy: run its action before "
+        f"the Run closes. `bigdl-tb aggregate` on {spec.folder} adds what came late"
+    )
 
 
 def resolve_log_dir(log_dir: PathArg | None, storage_options: Options = None) -> Location:

@@ -28,3 +28,11 @@ def spark_setting(name: str) -> str | None:
     elif context := spark_context():
         value = context.getConf().get(name, None)
     return value
+
+
+def running_stages() -> set[int] | None:
+    """Their ids. None where Spark cannot be asked, as under Spark Connect."""
+    try:
+        return set(spark_context().statusTracker().getActiveStageIds())
+    except Exception:  # also py4j's own, from a context that is stopping
+        return None

@@ -89,7 +89,7 @@ def test_a_resume_that_was_never_stored_is_worked_out(cli, tmp_path):
     aggregate(cli, tmp_path / "app")
     killed(tmp_path, 100, 4, 5)
     manifest = max((tmp_path / "app/runs").glob("*.json"))
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"resumes": {}}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"hidden": {}}))
     aggregate(cli, tmp_path / "app")
     train = tmp_path / "app/train"
     assert curve(train, "Loss") == [*means(0, [1, 2, 3]), *means(100, [4, 5]), (6, 106)]

@@ -7,7 +7,8 @@ from threading import Lock
 
 from bigdl_tb.format.records import Record
 from bigdl_tb.reader.files import RunFiles
-from bigdl_tb.run.driver.outlet import Outlet, Outlets
+from bigdl_tb.run.driver.outlet import Outlet
+from bigdl_tb.run.driver.outlets import Outlets
 from bigdl_tb.run.driver.presence import Presence
 from bigdl_tb.run.reduce.reducer import Reducer
 from bigdl_tb.run.reduce.series import Settled

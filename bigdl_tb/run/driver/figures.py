@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bigdl_tb.format.curve import Curve
 from bigdl_tb.metrics.combiner import undefined_text
-from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.driver.outlets import Outlets
 from bigdl_tb.run.layout import segment_summary
 from bigdl_tb.run.reduce.attempts import Span
 
@@ -25,7 +25,7 @@ class Figures:
         self.lock = threading.RLock()  # so that a drop and the points after it stay together
 
     def drop(self, summary: str, specs: "Specs", steps: Span, tags: tuple[str, ...] = ()) -> None:
-        """What this run has stored of these specs, or of their `tags`, before it is stored again."""
+        """What this run has stored of these specs, or of their `tags`, to be stored again."""
         segments = segment_summary(summary, specs.segment_prefix) if specs.by else None
         prefixes = tags or tuple(f"{name}/" for name in specs.combiners)
         for outlet in self._outlets.all():

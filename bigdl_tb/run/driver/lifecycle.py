@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from bigdl_tb.errors import WriteError
 from bigdl_tb.run.driver.figures import Figures
-from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.driver.outlets import Outlets
 from bigdl_tb.run.driver.poller import Poller
 from bigdl_tb.run.driver.presence import Presence
+from bigdl_tb.run.driver.recovery import live_here
 from bigdl_tb.run.driver.stage_metrics import StageMetrics
 from bigdl_tb.run.driver.watches import Watches
 from bigdl_tb.run.layout import STAGES
@@ -38,6 +39,7 @@ class Driver:
         # Each is given the seconds that it may wait, and can still log.
         self.before_close: list[Callable[[float], None]] = []
         lifetime.watch(self)
+        live_here.add(spec.id)
         self.outlets = Outlets(spec, self._patience, resume_step, self._warn)
         self._presence = Presence(spec, self._on_removal)
         self.figures = Figures(self.outlets)
@@ -46,7 +48,9 @@ class Driver:
             spec, self.outlets, self._presence, self.watches, self._patience, self._warn
         )
         try:
-            if not self._poller.catch_up(self._seconds(), once=True):
+            answered = self._poller.catch_up(self._seconds(), once=True)
+            self.outlets.begin()
+            if not answered:
                 error = self._read_error()
                 if not (spec.raises and self._poller.catch_up(self._patience.seconds())):
                     self._fail(error)
@@ -98,6 +102,11 @@ class Driver:
         with self._poller.lock:
             return [] if self.closed else self._poller.reducer.preview(wanted)
 
+    def came_late(self, summary: str, tag: str) -> bool:
+        with contextlib.suppress(OSError):
+            return self.closed and not self.forked and self._poller.came_late(summary, tag)
+        return False
+
     def close(self) -> None:
         if self.forked:
             return
@@ -142,6 +151,8 @@ class Driver:
         if not failures:
             with contextlib.suppress(OSError):  # no point rests on it
                 poller.logs.tidy()
+                for outlet in self.outlets.all():
+                    outlet.store_extents()
             failures += attempt(lambda seconds: persist(self._store_as_closed, seconds))
         attempts = poller.reducer.attempts
         if attempts.lost_records or poller.logs.missed_some or poller.damaged:
@@ -168,6 +179,7 @@ class Driver:
 
     def _stop(self) -> None:
         self.closed = True
+        live_here.discard(self._spec.id)
         self._poller.stop()
         for engine in self.outlets.engines:
             engine.abandon()

@@ -1,22 +1,22 @@
 """The one way into a summary of a live run, for the driver's points and the workers' alike."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import replace
 from time import time
 
 from bigdl_tb.format.checks import MIN_STEP
 from bigdl_tb.format.events import resume_events
 from bigdl_tb.format.scalars import encode_scalar
 from bigdl_tb.reader.files import RunFiles
-from bigdl_tb.run.driver.resume import Resumer
-from bigdl_tb.run.layout import SUMMARIES
+from bigdl_tb.run.driver import extents
+from bigdl_tb.run.driver.resume import Replacer, Resumer
 from bigdl_tb.run.reduce.attempts import Span, joined, overlap
 from bigdl_tb.run.reduce.series import Series, Settled
-from bigdl_tb.run.repair.rewrite import Curves, edit_between, read_curves
+from bigdl_tb.run.repair.rewrite import Curves, edit_between, read_stored
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.writer.engine import Engine
-from bigdl_tb.writer.fan_out import FanOut, addressed
-from bigdl_tb.writer.patience import Patience
+from bigdl_tb.writer.fan_out import addressed
 
 # A larger correction gets a file of its own, lest a kill cut its one write short on a local disk.
 _IN_PLACE_BYTES = 256 << 10
@@ -27,13 +27,14 @@ class Outlet:
         self, name: str, spec: RunSpec, engine: Engine, warn: Callable[[str], None]
     ) -> None:
         self.name, self.folder, self.engine = name, spec.folder / name, engine
-        self.resumer = Resumer(self.folder, warn)
+        self.resumer = (Replacer if spec.replaces else Resumer)(self.folder, warn)
         self.touched = False  # since the driver last looked
-        self._id = spec.id
+        self._id, self._replaces = spec.id, spec.replaces
+        self._earlier: RunFiles | None = None
         self._below = "" if engine.folder == self.folder else name
         self._lock = threading.RLock()
         self._highest = MIN_STEP - 1
-        self._owes_resume = False
+        self._paid = 0  # of what the resumer says is owed
         self._drops: list[tuple[str, Span, float]] = []  # a tag's points from before a time
         # By tag: the steps that each side has logged, and those that both may have.
         self._own: dict[str, Span] = {}
@@ -41,13 +42,26 @@ class Outlet:
         self._clashes: dict[str, Span] = {}
 
     def learn(self, on_read: Callable[[], object]) -> None:
-        """Read what earlier runs have left."""
-        run = RunFiles.of(self.folder)
-        run.files[:] = [entry for entry in run.files if not entry.name.endswith(self._id)]
-        earlier = read_curves(run, on_read, whole=False)
-        with self._lock:
-            if self.resumer.learn(earlier):
-                self._owes_resume = self.touched = True
+        """Find out what earlier runs have left, as far as the resumer wants to know."""
+        while wants := self.resumer.wants:
+            self._earlier = run = self._of_others(RunFiles.of(self.folder))
+            ends = extents.load_extents(run) if wants == "ends" else None
+            curves = read_stored(run, on_read, whole=False).curves if ends is None else {}
+            with self._lock:
+                self.resumer.learn(curves) if ends is None else self.resumer.learn_ends(ends)
+                self.touched |= self.owes_rewrite
+            on_read()
+
+    def store_extents(self) -> None:
+        """Once all is written."""
+        before, spans = self._earlier, [*self._own.items()]
+        spans += [(tag, steps) for tag, (steps, _) in self._reduced.items()]
+        if before and len(before.files) + 1 >= extents.LEAST_FILES and spans:
+            run, ends = RunFiles.of(self.folder), dict(self.resumer.ends)
+            for tag, (_, last) in spans:
+                ends[tag] = max(last, ends.get(tag, last))
+            if extents.digest(self._of_others(run)) == extents.digest(before):
+                extents.store_extents(run, ends)
 
     def resume(self, step: int) -> None:
         with self._lock:
@@ -103,24 +117,24 @@ class Outlet:
 
     @property
     def owes_rewrite(self) -> bool:
-        return self._owes_resume or bool(self._drops)
+        return self.resumer.owed > self._paid or bool(self._drops)
 
     def rewrite(
         self, change: Callable[[RunFiles, Curves], Curves], on_read: Callable[[], object]
     ) -> None:
         """Make the summary hold what `change` makes of its points. Logging goes on meanwhile."""
-        step, drops = self.resumer.step, self._drops[:]
+        owed, drops = self.resumer.owed, self._drops[:]
         with self.engine.paused() as pause:
             run = RunFiles.of(self.folder)
-            stored = read_curves(run, on_read)
+            stored, disorder = read_stored(run, on_read)
             wanted = change(run, dict(stored))
-            if self._owes_resume:
-                wanted = self.resumer.without_superseded(wanted)
+            if owed > self._paid:
+                wanted = self.resumer.applied_to(wanted)
             for tag, (first, last), before in drops:
                 if curve := wanted.get(tag):
                     gone = (curve.steps >= first) & (curve.steps <= last) & (curve.times < before)
                     wanted[tag] = curve.select(~gone)
-            edit = edit_between(stored, wanted)
+            edit = edit_between(stored, wanted, disorder if self._replaces or drops else None)
             on_read()
             if edit and len(edit.events) > _IN_PLACE_BYTES:
                 pause.new_file(self._below)
@@ -131,20 +145,20 @@ class Outlet:
                 if edit:
                     pause.put_first(self._addressed(edit.events), edit.points + 2)
         with self._lock:
-            self._owes_resume &= step != self.resumer.step
+            self._paid = owed
             del self._drops[: len(drops)]
+
+    def _of_others(self, run: RunFiles) -> RunFiles:
+        return replace(run, files=[each for each in run.files if not each.name.endswith(self._id)])
 
     def _note_own(self, tag: str, steps: Span, first: int | None) -> None:
         self._own[tag] = joined(self._own.get(tag), steps)
         self._note(tag, steps, first, self._reduced.get(tag, (None,))[0])
 
     def _note(self, tag: str, steps: Span, first: int | None, others: Span | None) -> None:
-        if first is not None and self.resumer.sees(tag, first):
-            # A resume supersedes all tags, this run's own points included.
-            if self._highest < first:
-                self._put(resume_events(first), 2)
-            else:
-                self._owes_resume = True
+        if self.resumer.sees(tag, steps, first, self._highest):
+            assert first is not None
+            self._put(resume_events(first), 2)
         if others and (both := overlap(others, steps)):
             self._clashes[tag] = joined(self._clashes.get(tag), both)
         self._highest, self.touched = max(self._highest, steps[1]), True
@@ -154,47 +168,3 @@ class Outlet:
 
     def _addressed(self, events: bytes) -> bytes:
         return addressed(self._below, events) if self._below else events
-
-
-class Outlets(dict[str, Outlet]):
-    """By name, each made on first use. All but `train` and `validation` share one writer."""
-
-    def __init__(
-        self,
-        spec: RunSpec,
-        patience: Patience,
-        resume_step: int | None,
-        warn: Callable[[str], None],
-    ) -> None:
-        self._spec, self._resume_step, self._warn = spec, resume_step, warn
-        self._lock = threading.Lock()
-        common = patience, spec.flush_millis
-        suffix = f".{spec.id}"
-        self._own = {name: Engine(spec.folder / name, *common, suffix=suffix) for name in SUMMARIES}
-        self._shared = Engine(spec.folder, *common, suffix=suffix, make_sink=FanOut)
-        self.engines = [*self._own.values(), self._shared]
-        for engine in self.engines:
-            engine.start()  # now, since no thread can start during exit
-        self.open(SUMMARIES)
-
-    def open(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name not in self:
-                self.__missing__(name)
-
-    def __missing__(self, name: str) -> Outlet:
-        with self._lock:
-            if name not in self:
-                outlet = Outlet(name, self._spec, self._own.get(name, self._shared), self._warn)
-                # Other summaries, such as a search's trials, have steps of their own.
-                if self._resume_step is not None and name.partition("/")[0] in SUMMARIES:
-                    outlet.resume(self._resume_step)
-                self[name] = outlet
-            return self[name]
-
-    def all(self) -> list[Outlet]:
-        with self._lock:
-            return list(self.values())
-
-    def resumes(self) -> dict[str, int]:
-        return {o.name: o.resumer.step for o in self.all() if o.resumer.step is not None}

@@ -10,16 +10,20 @@ from bigdl_tb.checkpoint import measures
 from bigdl_tb.format.records import Record
 from bigdl_tb.reader.cursor import damage_warning
 from bigdl_tb.run.driver.corrector import Corrector
-from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.driver.outlets import Outlets
 from bigdl_tb.run.driver.presence import Presence
+from bigdl_tb.run.driver.recovery import recover
 from bigdl_tb.run.driver.watches import Watches
+from bigdl_tb.run.layout import is_below
 from bigdl_tb.run.logs.budget import Budget
 from bigdl_tb.run.logs.executor_logs import ExecutorLogs
+from bigdl_tb.run.manifest import Manifest
 from bigdl_tb.run.reduce.reducer import Reducer
 from bigdl_tb.run.reduce.series import Settled
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.worker.identity import worker_folder_name
 from bigdl_tb.storage.location import Location
+from bigdl_tb.storage.session import running_stages
 from bigdl_tb.writer.health import ExecutorHealth
 from bigdl_tb.writer.patience import Patience
 
@@ -55,6 +59,7 @@ class Poller:
         self._own_folder = worker_folder_name(spec)
         self._monitored: Counter[str] = Counter()  # records, by worker
         self._read: Counter[str] = Counter()  # the same, until the logs are read anew
+        self._late: set[tuple[str, str]] = set()  # summaries and tags
         self.logs = self._open_logs(warn)
         self._corrector = Corrector(
             *(spec, outlets, presence, self.lock),
@@ -102,6 +107,15 @@ class Poller:
         with self.lock:
             self._write(self.reducer.settle())
 
+    def came_late(self, summary: str, tag: str) -> bool:
+        """Once it has stopped: whether a worker has logged this since. Raises OSError."""
+        with self.lock:
+            if not self._thread.is_alive():
+                for _, record in self.logs.poll():
+                    if record.run == self._spec.id:
+                        self._late |= {(record.summary, values.tag) for values in record.values}
+            return any(name == summary and is_below(tag, own) for name, own in self._late)
+
     def _run(self) -> None:
         while not self._stopped:
             with self._changed:
@@ -126,12 +140,14 @@ class Poller:
                 self._changed.wait_for(lambda n=asked: self._asked > n or self._stopped, pause)  # type: ignore[misc]
 
     def _poll(self, asked: bool, settle: bool, closing: bool) -> None:
-        self._presence.begin()
+        self._presence.begin(self._recover)
         self._learn()
         self._presence.renew(self._outlets.resumes(), look=asked)
         with self._or_read_anew():
             # Evidence counts only once every file has been read after it was seen.
             marks = self.reducer.ready()
+            resting = [] if asked else self.reducer.resting()
+        running = running_stages() if resting else None
         for record in self._new_records(closing):
             with self._or_read_anew():
                 block = self.reducer.add(record)
@@ -145,17 +161,19 @@ class Poller:
             if self._stopped:
                 return
             self._write(self.reducer.settle(None if settle else marks))
+            self._write(self.reducer.settle_rested(resting, running))
             self._watches.write(asked=asked)
             if settle:
                 self._watches.warn_of_unfinished(closing=closing)
         self._learn()
         self._corrector.run(self.reducer, now=asked, last=closing and settle)
 
+    def _recover(self, manifest: Manifest) -> None:
+        recover(self._spec, manifest, self._outlets, self._warn, self._on_answer)
+
     def _learn(self) -> None:
         for outlet in self._outlets.all():
-            if not outlet.resumer.has_learned:
-                outlet.learn(self._on_answer)
-                self._on_answer()
+            outlet.learn(self._on_answer)
 
     def _new_records(self, everything: bool) -> Iterator[Record]:
         try:

@@ -4,8 +4,15 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from bigdl_tb.run.layout import MANIFESTS, manifest_of, nudger_of
-from bigdl_tb.run.manifest import HEARTBEAT_SECONDS, Manifest, load_manifest, next_number, nudge
+from bigdl_tb.run.layout import MANIFESTS, manifest_name, manifest_of, nudger_of
+from bigdl_tb.run.manifest import (
+    HEARTBEAT_SECONDS,
+    Manifest,
+    Resumes,
+    latest_of,
+    load_manifest,
+    nudge,
+)
 from bigdl_tb.run.spec import RunSpec
 
 _REMOTE_LOOK_SECONDS = 5.0
@@ -23,15 +30,22 @@ class Presence:
         self._names: set[str] = set()
         self._looked = 0.0
 
-    def begin(self) -> None:
-        folder = self._spec.folder
+    def begin(self, recover: Callable[[Manifest], None]) -> None:
+        """`recover` is given the run before, if that has not closed."""
+        spec, place = self._spec, self._spec.folder / MANIFESTS
         if self._manifest is None:
-            folder.require_folder()
-            entries = (folder / MANIFESTS).tidied()
-            self._manifest = Manifest(self._spec.id, next_number(entries), self._spec.started)
+            spec.folder.require_folder()
+            latest = latest_of(entries := place.tidied())
+            if latest:
+                with contextlib.suppress(ValueError, FileNotFoundError):  # of a later release
+                    if not (before := load_manifest(place / manifest_name(*latest))).closed:
+                        recover(before)
+                        latest = latest_of(entries := place.entries())
+            self._manifest = Manifest(spec.id, 1 + (latest[0] if latest else 0), spec.started)
+            self._manifest.on_rerun = "replace" if spec.replaces else "resume"
             self._names = {entry.name for entry in entries}
 
-    def renew(self, resumes: dict[str, int], *, look: bool) -> None:
+    def renew(self, resumes: Resumes, *, look: bool) -> None:
         """`look` does not leave the listing of remote storage to a later call."""
         manifest, folder = self._manifest, self._spec.folder
         assert manifest
@@ -41,16 +55,20 @@ class Presence:
             return
         if look or not folder.root or time.monotonic() - self._looked > _REMOTE_LOOK_SECONDS:
             self._look(manifest, resumes)
-        if time.time() - manifest.seen > HEARTBEAT_SECONDS or manifest.resumes != resumes:
+        if (
+            time.time() - manifest.seen > HEARTBEAT_SECONDS
+            or (manifest.resumes, manifest.hidden) != resumes
+        ):
             with contextlib.suppress(OSError):  # the next heartbeat stores it
                 self.store(resumes)
 
-    def store(self, resumes: dict[str, int], *, closed: bool = False) -> None:
+    def store(self, resumes: Resumes, *, closed: bool = False) -> None:
         assert self._manifest
-        self._manifest.resumes, self._manifest.closed = resumes, closed
+        self._manifest.resumes, self._manifest.hidden = resumes
+        self._manifest.closed = closed
         self._manifest.store(self._spec.folder)
 
-    def _look(self, manifest: Manifest, resumes: dict[str, int]) -> None:
+    def _look(self, manifest: Manifest, resumes: Resumes) -> None:
         place, own = self._spec.folder / MANIFESTS, manifest.file(self._spec.folder)
         names = {entry.name for entry in place.entries()}
         if own.name not in names and not own.exists():  # a listing can cross a heartbeat

@@ -1,5 +1,6 @@
 """`run.train`, `run.validation` and `run.summary(name)`."""
 
+import warnings
 from typing import Any
 
 from bigdl_tb.format.checks import check_number, check_step, check_tag
@@ -7,10 +8,11 @@ from bigdl_tb.reader.files import RunFiles
 from bigdl_tb.reader.points import scalar_curves
 from bigdl_tb.run.driver.lifecycle import Driver
 from bigdl_tb.run.driver.outlet import Outlet
+from bigdl_tb.run.layout import is_below
 from bigdl_tb.run.reduce.attempts import Span
 from bigdl_tb.run.reduce.series import Series
 from bigdl_tb.run.repair.rewrite import Curves, put_in
-from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.spec import RunSpec, late_text
 from bigdl_tb.writer.engine import Engine
 from bigdl_tb.writer.patience import Patience
 from bigdl_tb.writer.summaries import Summary, TrainSummary, ValidationSummary, bigdl_rows
@@ -39,6 +41,10 @@ class RunSummary(Summary):
         """The points as closing the run now would leave them. It settles nothing."""
         tag = check_tag(tag)
         curves = current_curves(self._spec, self._maybe_driver, [self._name], tag=tag)[self._name]
+        driver = self._maybe_driver
+        if tag not in curves and driver and driver.came_late(self._name, tag):
+            text = f"{self.path} has no {tag!r}, since {late_text(self._spec)}"
+            warnings.warn(text, RuntimeWarning, stacklevel=2)
         return bigdl_rows(curves.get(tag))
 
     def flush(self) -> None:
@@ -92,8 +98,7 @@ def current_curves(
     """
 
     def wanted(series: Series) -> bool:
-        # A combiner's points are at its tag, or below it.
-        return series.summary in names and (tag is None or f"{tag}/".startswith(f"{series.tag}/"))
+        return series.summary in names and (tag is None or is_below(tag, series.tag))
 
     unwritten = []
     if driver and driver.is_live:

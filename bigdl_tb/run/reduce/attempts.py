@@ -83,12 +83,17 @@ class Block:
     stage: Stage | None = None
     task: Task | None = None
     alone: bool = False
+    action: str | None = None
     state: State = "open"
     records: int = 0
     taken_for_killed: bool = False  # some point has left it out for that
     # While it is open: the steps of each tag, and from which a later attempt has taken over.
     spans: dict[str, Span] = field(default_factory=dict)
     replaced_from: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.history.latest != self.attempt or lost_its_race(self)
 
     @property
     def unit(self) -> tuple[Attempt, int]:
@@ -165,8 +170,7 @@ class Attempts:
 
     def unfinished(self) -> list[Block]:
         """The open blocks that no other attempt has replaced."""
-        blocks = self._open.values()
-        return [b for b in blocks if b.history.latest == b.attempt and not lost_its_race(b)]
+        return [block for block in self._open.values() if not block.is_replaced]
 
     def _new_block(self, record: Record) -> Block:
         slot = record.dataset, record.share
@@ -175,7 +179,7 @@ class Attempts:
             *(next(self._ids), record.summary, slot, record.attempt, record.partition),
             *(record.parts, record.forked, record.started, record.time, history),
         )
-        block.alone = record.alone
+        block.alone, block.action = record.alone, record.action
         if record.stage is not None:
             order = record.attempt[0], record.stage
             block.stage = self._stages[order] = self._stages.get(order) or Stage(order)

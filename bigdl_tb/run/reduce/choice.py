@@ -180,6 +180,10 @@ class _Step:
     def _compare_stages(self, other: list[_Share], best: list[_Share]) -> None:
         if not all(share.whole for share in other + best):
             return
+        action = best[0].block.action if best else None
+        as_many = sum(share.count for share in other) == sum(share.count for share in best)
+        if action and as_many and all(share.block.action == action for share in other):
+            return  # one action has run the same code twice, as a sort does, and timings differ
         a, b = self._merged(other), self._merged(best)
         if not (self._combiner.agree(a, b) if len(a) and len(b) else len(a) == len(b)):
             text = f"two stages disagree, and only one of them counts. {_STAGE_ADVICE}"

@@ -14,7 +14,7 @@ from bigdl_tb.run.layout import segment_summary, summary_name
 from bigdl_tb.run.reduce.attempts import Attempts, Block, Key, Span
 from bigdl_tb.run.reduce.rows import Pile
 from bigdl_tb.run.reduce.series import Series, Settled
-from bigdl_tb.run.reduce.watermark import Ready
+from bigdl_tb.run.reduce.watermark import Ready, Rest, rest_of
 
 MAX_PENDING = 200 << 20  # bytes
 MAX_REMEMBERED = 32 << 20
@@ -53,6 +53,7 @@ class Reducer:
         self._warned_of_limit = False
         self._pending, self._remembered = _Sizes(), _Sizes()
         self._ready: dict[Series, Ready | None] = {}  # as last worked out
+        self._rests: dict[Series, Rest] = {}  # of series that have had nothing since
         self._moved: set[str] = set()  # summaries whose `parts` have come further since
 
     @property
@@ -116,6 +117,25 @@ class Reducer:
         }
         return list(self._settle(steps, force=False))
 
+    def resting(self) -> list[Series]:
+        """Those whose Spark tasks have ended, as far as is known."""
+        for series in self._pending.keys() - self._rests.keys():
+            if rest := rest_of(series.pending.rows()):
+                self._rests[series] = rest
+        return list(self._rests)
+
+    def settle_rested(self, resting: list[Series], running: set[int] | None) -> list[Settled]:
+        """Settle what has had nothing in a complete reading, before which `running` was asked."""
+        found: list[Settled] = []
+        for series in resting:
+            if (rest := self._rests.get(series)) and rest.is_over(running):
+                # Otherwise more slots may well come, and be corrected for.
+                is_sure = running is not None and not rest.has_datasets
+                if settled := series.settle(MAX_STEP, check_slots=is_sure):
+                    self._note(series)
+                    found.append(settled)
+        return found
+
     def drain(self) -> list[Settled]:
         """Every pending step, also those with no point."""
         return [each for series in self._pending for each in series.preview(final=True)]
@@ -173,6 +193,7 @@ class Reducer:
         self._pending.note(series, series.pending.size)
         self._remembered.note(series, series.remembered_size)
         self._ready.pop(series, None)
+        self._rests.pop(series, None)
         if series.is_doubted:
             self.doubted[series] = None
 

@@ -128,7 +128,7 @@ class Series:
     def last_ready(self, slots: Mapping[Slot, Progress]) -> Ready | None:
         return last_ready(self.pending.rows(), self.key[1], slots)
 
-    def settle(self, last: int, *, force: bool = False) -> Settled | None:
+    def settle(self, last: int, *, force: bool = False, check_slots: bool = True) -> Settled | None:
         """The points up to `last`. Steps without one stay pending, unless passed or forced."""
         pending = self.pending.rows()
         merged = self._merge(pending.between(MIN_STEP, last), self.warn)
@@ -136,9 +136,10 @@ class Series:
             if not len(merged.steps):
                 return None
             last = int(merged.steps[-1])
+        if check_slots and not force:
             self._check_slots(merged)
         else:
-            self._slots = 0  # forced points lack slots anyway
+            self._slots = 0  # such points may lack slots
         end = _count_to(pending.steps, last)
         batch = _Batch(last, Pile(pending.select(slice(end))), merged)
         settled = self._settled(batch.pile.rows(), merged)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.curve import run_starts
+from bigdl_tb.run.layout import SUMMARIES
 from bigdl_tb.run.reduce.attempts import Attempt, Block, Progress, Slot
 from bigdl_tb.run.reduce.rows import Rows
 
@@ -48,6 +49,28 @@ def last_ready(rows: Rows, tag: str, slots: Mapping[Slot, Progress]) -> Ready | 
             last = int(rows.steps[starts[done - 1]])
             return Ready(last, bool(overtaken[:done].any())) if done else None
         done = reached
+
+
+class Rest(NamedTuple):
+    """Of pending rows whose Spark tasks have all ended."""
+
+    stages: set[int]
+    waits_for_stages: bool  # not so for one group's own curve, while the other groups go on
+    has_datasets: bool
+
+    def is_over(self, running: set[int] | None) -> bool:
+        return running is None or not self.waits_for_stages or running.isdisjoint(self.stages)
+
+
+def rest_of(rows: Rows) -> Rest | None:
+    blocks, _ = rows.distinct_blocks()
+    if any(not b.stage or (b.state == "open" and not b.is_replaced) for b in blocks):
+        return None
+    first = blocks[0]
+    is_named = first.summary not in SUMMARIES or first.slot[1] != first.partition
+    is_group = is_named and not first.alone and len({block.slot for block in blocks}) == 1
+    stages = {block.stage.order[1] for block in blocks if block.stage}
+    return Rest(stages, not is_group, any(block.slot[0] for block in blocks))
 
 
 def _leading(flags: NDArray[np.bool_]) -> int:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,10 +16,18 @@ from bigdl_tb.reader.files import RunFiles, entry_at
 from bigdl_tb.run.layout import EXECUTORS, SUMMARIES
 from bigdl_tb.run.logs.executor_logs import ExecutorLogs
 from bigdl_tb.run.manifest import Manifest, load_manifests, nudge
+from bigdl_tb.run.reduce.attempts import Span
 from bigdl_tb.run.reduce.series import Settled
 from bigdl_tb.run.reduce.watermark import parts_needed, slots_that_reached
 from bigdl_tb.run.repair.recompute import recompute
-from bigdl_tb.run.repair.rewrite import Curves, edit_between, read_curves, untangled
+from bigdl_tb.run.repair.rewrite import (
+    Curves,
+    edit_between,
+    hidden_by,
+    latest_at_each_step,
+    read_stored,
+    untangled,
+)
 from bigdl_tb.storage.location import Location
 
 _Key = tuple[str, int]  # tag and step
@@ -46,9 +55,16 @@ _Points = dict[_Key, _Point]
 
 
 def rebuild(
-    folder: Location, warn: _Warn, on_record: Callable[[], object] = lambda: None
+    folder: Location,
+    warn: _Warn,
+    on_record: Callable[[], object] = lambda: None,
+    *,
+    replace_all: bool = False,
 ) -> dict[str, Outcome]:
-    """Bring the summaries up to date. If they are, nothing is written."""
+    """Bring the summaries up to date. If they are, nothing is written.
+
+    `replace_all` makes them what they would be if every run had had `on_rerun="replace"`.
+    """
     manifests = load_manifests(folder) if entry_at(folder).is_dir else []
     if not manifests:
         raise ValueError(
@@ -57,33 +73,61 @@ def rebuild(
         )
     if any(manifest.looks_live for manifest in manifests):
         warn(f"the run in {folder} may still be live; if it is, run this again when it has ended")
+    outcomes = rebuild_runs(folder, manifests, warn, on_record, replace_all=replace_all)
+    for manifest in manifests if replace_all else ():
+        if (new := replace(manifest, resumes={}, hidden={}, on_rerun="replace")) != manifest:
+            new.amend(folder)  # or the next rebuild would hide the points again
+    return outcomes
 
+
+def rebuild_runs(
+    folder: Location,
+    manifests: list[Manifest],
+    warn: _Warn,
+    on_read: Callable[[], object],
+    *,
+    replace_all: bool = False,
+) -> dict[str, Outcome]:
+    """For the folder's last runs. `on_read` is also called before each write, and may raise."""
     summaries: dict[str, _Summary] = defaultdict(_Summary, {n: _Summary() for n in SUMMARIES})
     faults: set[str] = set()
     for index, manifest in enumerate(manifests):
-        points = _points_of(manifest, partial(_records, folder, manifest, faults, on_record), warn)
+        points = _points_of(manifest, partial(_records, folder, manifest, faults, on_read), warn)
         since = min(later.started for later in manifests[index:])
-        for name in {*points, *manifest.resumes}:
-            step = manifest.resumes.get(name)
-            summaries[name].add(points[name], step, since, infer=not manifest.closed)
+        replaces = replace_all or manifest.on_rerun == "replace"
+        for name in {*points, *manifest.resumes, *manifest.hidden}:
+            spans = [(manifest.resumes[name], MAX_STEP)] if name in manifest.resumes else []
+            for span in () if replace_all else spans + manifest.hidden.get(name, []):
+                summaries[name].hide(span, since)
+            if not (manifest.closed or replaces or spans):
+                summaries[name].infer_resumes(points[name], since)
+            summaries[name].add(points[name], replaces=replaces)
     for fault in sorted(faults):
         warn(fault)
     if faults:
         warn("the executors' logs are incomplete: stored points are kept, and new ones may be off")
 
-    outcomes = {}
+    outcomes, last = {}, manifests[-1]
     for name in [*SUMMARIES, *sorted(set(summaries) - set(SUMMARIES))]:
         run, summary = RunFiles.of(folder / name), summaries[name]
-        stored = shown = read_curves(run)
-        if not manifests[-1].closed:  # an earlier rebuild may have crossed the live run
-            shown = untangled(run, stored, manifests[-1].id, 0.0, lambda: None)
+        stored, disorder = read_stored(run, on_read)
+        shown = read_stored(run, on_read, hidden=True).curves if replace_all else stored
+        if not last.closed:  # an earlier rebuild may have crossed the live run
+            shown = untangled(run, shown, last.id, 0.0, on_read)
+        if replace_all or (last.on_rerun == "replace" and not last.closed):
+            shown = {tag: latest_at_each_step(curve) for tag, curve in shown.items()}
+        else:
+            disorder = None
+        if len(manifests) == 1 and not (last.closed or replaces or name in last.resumes):
+            summary.infer_resumes_from_stored(shown, last.started)
         summary.warn_if_half_done(name, warn)
-        if edit := edit_between(stored, summary.wanted(shown, damaged=bool(faults))):
+        wanted = summary.wanted(shown, damaged=bool(faults), revived=replace_all)
+        if edit := edit_between(stored, wanted, disorder):
+            on_read()
             edit.store(run)
         outcomes[name] = Outcome(summary.count, edit.start if edit else None)
-    if not all(m.closed for m in manifests) and any(
-        o.written_from is not None for o in outcomes.values()
-    ):
+    has_written = any(outcome.written_from is not None for outcome in outcomes.values())
+    if has_written and not all(manifest.closed for manifest in manifests):
         nudge(folder, "aggregate")
     return outcomes
 
@@ -142,29 +186,40 @@ class _Summary:
     def __init__(self) -> None:
         self._points: _Points = {}
         self._superseded: set[tuple[str, int, float]] = set()  # tag, step and wall time
-        self._resumes: list[tuple[int, float]] = []  # a step, and when later runs had begun
+        self._resumes: list[tuple[Span, float]] = []  # the steps, and when later runs had begun
 
     @property
     def count(self) -> int:
         return sum(point.value is not None for point in self._points.values())
 
-    def add(self, points: _Points, step: int | None, since: float, *, infer: bool) -> None:
-        """With `infer`, the driver may have died before it stored the step of its resume."""
-        if infer:
-            standing = sorted(key for key, point in self._points.items() if point.marks_progress)
-            last = {tag: at for tag, at in standing if step is None or at < step}
-            logged = (key for key, point in points.items() if point.marks_progress)
-            step = min((at for tag, at in logged if at <= last.get(tag, at - 1)), default=step)
-        if step is not None:
-            self._resumes.append((step, since))
-            for key in [key for key in self._points if key[1] >= step]:
-                self._superseded.add((*key, self._points.pop(key).time))
+    def hide(self, steps: Span, since: float) -> None:
+        self._resumes.append((steps, since))
+        for key in [key for key in self._points if steps[0] <= key[1] <= steps[1]]:
+            self._superseded.add((*key, self._points.pop(key).time))
+
+    def infer_resumes(self, points: _Points, since: float) -> None:
+        """For a driver that may have died before it stored them."""
+        ends = dict(sorted(key for key, point in self._points.items() if point.marks_progress))
+        for span in _repeated(points, ends):
+            self.hide(span, since)
+
+    def infer_resumes_from_stored(self, stored: Curves, since: float) -> None:
+        """The same, when this is the only run whose logs have been read."""
+        own = [point.time for point in self._points.values()]
+        earlier = {
+            t: c.steps[(c.times < since) & ~np.isin(c.times, own)] for t, c in stored.items()
+        }
+        ends = {tag: int(steps[-1]) for tag, steps in earlier.items() if len(steps)}
+        self._resumes += [(span, since) for span in _repeated(self._points, ends)]
+
+    def add(self, points: _Points, *, replaces: bool) -> None:
         for key, point in points.items():
             old = self._points.get(key)
             if old is None or old.value is None or point.marks_progress:
                 self._points[key] = point
             elif point.value is not None:
-                self._points[key] = point._replace(beside=(*old.beside, (old.time, old.value)))
+                beside = () if replaces else (*old.beside, (old.time, old.value))
+                self._points[key] = point._replace(beside=beside)
 
     def warn_if_half_done(self, name: str, warn: _Warn) -> None:
         if found := {step: point for (_, step), point in self._points.items() if point.half_done}:
@@ -175,14 +230,15 @@ class _Summary:
                 + (f". So are {more:,} more, up to step {max(found)}" if more else "")
             )
 
-    def wanted(self, shown: Curves, *, damaged: bool) -> Curves:
+    def wanted(self, shown: Curves, *, damaged: bool, revived: bool) -> Curves:
         stored: dict[_Key, list[tuple[float, Any]]] = defaultdict(list)  # wall times and values
         for tag, curve in shown.items():
             for step, time, value in curve.rows():
                 if not self._is_superseded((tag, step), time):
                     stored[tag, step].append((time, value))
         for key, point in self._points.items():
-            if not (stored[key] and (damaged or _is_outweighed(point, stored[key]))):
+            is_void = revived and point.value is None  # a correction had taken it away
+            if is_void or not (stored[key] and (damaged or _is_outweighed(point, stored[key]))):
                 others = [each for each in stored[key] if each[0] not in point.logged]
                 own = [*point.beside, (point.time, point.value)]
                 stored[key] = others if point.value is None else own
@@ -196,8 +252,14 @@ class _Summary:
         if key in self._points and self._points[key].time == wall_time:
             return False
         return (*key, wall_time) in self._superseded or any(
-            key[1] >= step and wall_time < since for step, since in self._resumes
+            first <= key[1] <= last and wall_time < since for (first, last), since in self._resumes
         )
+
+
+def _repeated(points: _Points, ends: dict[str, int]) -> list[Span]:
+    logged = sorted((key for key, point in points.items() if point.marks_progress), reverse=True)
+    spans = (hidden_by(ends, tag, first) for tag, first in dict(logged).items())
+    return [span for span in spans if span]
 
 
 def _is_outweighed(point: _Point, stored: list[tuple[float, Any]]) -> bool:

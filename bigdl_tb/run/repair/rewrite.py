@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
 from bigdl_tb.format.curve import NO_POINTS, Curve, same_rows
 from bigdl_tb.format.events import file_header, resume_events
 from bigdl_tb.format.names import next_name
 from bigdl_tb.reader.files import RunFiles
 from bigdl_tb.reader.points import curves_of, standing
+from bigdl_tb.run.reduce.attempts import Span
 from bigdl_tb.run.reduce.series import Settled
 
 Curves = dict[str, Curve]  # by tag
@@ -28,17 +30,36 @@ class Edit(NamedTuple):
         file.store.put(file.path, [file_header(), self.events])
 
 
-def read_curves(
-    run: RunFiles, on_read: Callable[[], object] = lambda: None, *, whole: bool = True
-) -> Curves:
+class Stored(NamedTuple):
+    curves: Curves
+    disorder: int | None  # the lowest step that follows a higher one of its tag
+
+
+def read_stored(
+    run: RunFiles, on_read: Callable[[], object], *, whole: bool = True, hidden: bool = False
+) -> Stored:
     """The points that stand. With `whole`, a file that can be read only in part is an OSError."""
-    tags, scalars, others = standing(run, whole=whole, on_read=on_read)
+    tags, scalars, others = standing(run, whole=whole, hidden=hidden, on_read=on_read)
     curves, rows = curves_of(tags, scalars), defaultdict(list)
     for value in others:
         rows[value.tag].append((value.step, value.wall_time, value.proto.SerializeToString()))
     for tag, each in rows.items():
         curves[tag] = Curve.join([curves.get(tag, NO_POINTS), Curve.of(*zip(*each, strict=True))])
-    return curves
+    orders = [part.step for _, part in scalars.by_code()]
+    orders += [np.array([step for step, _, _ in each]) for each in rows.values()]
+    late = (steps[1:][steps[1:] < steps[:-1]] for steps in orders)
+    return Stored(curves, min((int(each.min()) for each in late if len(each)), default=None))
+
+
+def hidden_by(ends: Mapping[str, int], tag: str, first: int) -> Span | None:
+    """The steps of all tags that a run hides by starting a tag, given the tags' earlier ends."""
+    return (first, ends[tag]) if tag in ends and first <= ends[tag] else None
+
+
+def latest_at_each_step(curve: Curve, steps: Span = (MIN_STEP, MAX_STEP)) -> Curve:
+    """Of the points that share one of these steps, only the one that was stored last."""
+    is_last = np.append(curve.steps[:-1] != curve.steps[1:], True)[: len(curve.steps)]
+    return curve.select(is_last | (curve.steps < steps[0]) | (curve.steps > steps[1]))
 
 
 def put_in(curves: Curves, settled: Settled) -> dict[str, int]:
@@ -69,7 +90,7 @@ def untangled(
     if len(own_files) in (0, len(run.files)):
         return curves
     curves = dict(curves)
-    for tag, own in read_curves(RunFiles(run.name, run.folder, own_files), on_read).items():
+    for tag, own in read_stored(RunFiles(run.name, run.folder, own_files), on_read).curves.items():
         shown = curves.get(tag, NO_POINTS)
         other = shown.select(~_among(shown, own))
         own = own.select(_among(own, shown) | (own.times >= since))
@@ -78,9 +99,11 @@ def untangled(
     return curves
 
 
-def edit_between(stored: Mapping[str, Curve], wanted: Mapping[str, Curve]) -> Edit | None:
+def edit_between(
+    stored: Mapping[str, Curve], wanted: Mapping[str, Curve], disorder: int | None = None
+) -> Edit | None:
     """A resume supersedes every tag, so all are written again from the first wrong step."""
-    starts, added = [], {}
+    starts, added = [] if disorder is None else [disorder], {}
     for tag, new in (dict.fromkeys(stored, NO_POINTS) | dict(wanted)).items():
         old = stored.get(tag, NO_POINTS)
         same = len(old.steps) if new is old else _same_start(old, new)

@@ -45,6 +45,8 @@ def new_record(spec: RunSpec, summary: Any, dataset: Any, key: Any, parts: Any) 
         started = int(task.getLocalProperty("spark.app.startTime") or 0) / 1000
         record.attempt = (max(started, spec.context), task.taskAttemptId())
         record.stage, record.retry = task.stageId(), task.attemptNumber()
+        if execution := task.getLocalProperty("spark.sql.execution.id"):
+            record.action = f"{spec.closure}.{execution}"
         if hasattr(task, "getTaskInfos"):
             record.parts = len(task.getTaskInfos())
     elif (rank := _variable("RANK")) is not None:

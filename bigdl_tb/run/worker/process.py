@@ -8,6 +8,7 @@ from typing import Protocol
 from bigdl_tb.errors import WriteError
 from bigdl_tb.run.spec import RunSpec
 from bigdl_tb.run.worker.identity import worker_folder_name
+from bigdl_tb.run.worker.lateness import ClosedCheck
 from bigdl_tb.writer.engine import Engine
 from bigdl_tb.writer.patience import Patience
 
@@ -42,6 +43,8 @@ class Worker:
         self._open: set[OpenBlock] = set()
         self._used = time.monotonic()
         self._warned = self._reused = False
+        self._check: ClosedCheck | None = None
+        self._checked_stage: object = None
         self.engine.start(with_file=True)
 
     @classmethod
@@ -56,6 +59,12 @@ class Worker:
             _workers[spec.id] = worker  # last, as the one most recently used
             worker._open.add(block)
             return worker
+
+    def check_run(self, spec: RunSpec, stage: object) -> ClosedCheck | None:
+        """One check serves all the blocks of a stage."""
+        if spec.manifest and stage != self._checked_stage and self.engine.patience.seconds():
+            self._checked_stage, self._check = stage, ClosedCheck(spec, spec.manifest)
+        return self._check
 
     def leave(self, block: OpenBlock) -> None:
         """Wait until the block is in storage; in an outage, only the first block waits."""

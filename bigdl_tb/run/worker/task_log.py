@@ -8,6 +8,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from bigdl_tb.checkpoint import measures
+from bigdl_tb.errors import WriteError
 from bigdl_tb.format.checks import (
     MAX_STEP,
     MIN_STEP,
@@ -25,8 +26,9 @@ from bigdl_tb.format.tensors import text_value
 from bigdl_tb.metrics.basic import BUCKETS, LATEST, REDUCES
 from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.layout import MAX_SEGMENTS, executor_tag
-from bigdl_tb.run.spec import RunSpec
+from bigdl_tb.run.spec import RunSpec, late_text
 from bigdl_tb.run.worker.identity import process_name
+from bigdl_tb.run.worker.lateness import ClosedCheck
 from bigdl_tb.run.worker.process import Worker
 from bigdl_tb.run.worker.staging import FIELDS, Place, Staging
 from bigdl_tb.run.worker.traces import store_trace
@@ -54,6 +56,7 @@ class TaskLog:
         self._record = record
         self._lock = threading.RLock()
         self._worker: Worker | None = None
+        self._check: ClosedCheck | None = None
         self._pid = os.getpid()
         self._staging = Staging(record.summary)
         self._scalars = self._staging.scalars
@@ -141,6 +144,9 @@ class TaskLog:
         if self._worker:
             raise ValueError("a block opens once: call run.task() again")
         self._worker, self._limit = Worker.enter(self._spec, self), _MAX_SCALARS * FIELDS
+        if self._record.stage is not None:
+            stage = self._record.attempt[0], self._record.stage
+            self._check = self._worker.check_run(self._spec, stage)
         if not self._on_driver:  # which counts its own
             self._outer = measures.block.get()
             measures.block.set(self._add_measure)
@@ -163,6 +169,8 @@ class TaskLog:
                 raise ValueError("the run was closed before this block ended")
         try:
             worker.leave(self)
+            if self._check and self._check.is_closed(min(1.0, worker.engine.patience.seconds())):
+                self._spec.fail(WriteError(late_text(self._spec)))
         except OSError:
             if state != "failed":  # the task's own exception says more
                 raise

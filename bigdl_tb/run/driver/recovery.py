@@ -1,0 +1,44 @@
+"""Writing the points that a killed predecessor's workers had stored, before a run's own."""
+
+from collections.abc import Callable
+
+from bigdl_tb.run.driver.outlets import Outlets
+from bigdl_tb.run.manifest import Manifest
+from bigdl_tb.run.repair.rebuild import rebuild_runs
+from bigdl_tb.run.spec import RunSpec
+
+live_here: set[str] = set()  # the ids of this process's open runs
+
+
+def recover(
+    spec: RunSpec,
+    before: Manifest,
+    outlets: Outlets,
+    warn: Callable[[str], None],
+    on_read: Callable[[], object],
+) -> None:
+    """Nothing tells a run that has just died from a live one, but a live one takes no harm."""
+
+    def unless_begun() -> None:
+        on_read()
+        if outlets.has_begun:
+            raise OSError("storage was too slow")
+
+    if before.id in live_here:
+        return
+    try:
+        outcomes = rebuild_runs(spec.folder, [before], lambda _: None, unless_begun)
+    except OSError as error:
+        warn(
+            f"the run before in {spec.folder} did not close, and its last points could not be "
+            f"recovered ({error}): run `bigdl-tb aggregate` on the folder"
+        )
+        return
+    written = [
+        f"{n} from step {o.written_from}" for n, o in outcomes.items() if o.written_from is not None
+    ]
+    if written and outlets.resume_step is None:
+        warn(
+            f"the run before in {spec.folder} did not close, so what its workers had stored has "
+            f"been added: {', '.join(written[:5])}. Its last step may lack some of its tasks"
+        )
