@@ -53,3 +53,18 @@ def test_checkpoints(tmp_path):
         names = run_recipe("checkpoints.md", "Checkpoints", log_dir=tmp_path)
     assert names["weights"]["w"].tolist() == [40] * 4
     assert [step for step, _ in curve(tmp_path / "app/train", "Loss")] == list(range(1, 41))
+
+
+def test_a_summary_for_each_trial(spark, tmp_path):
+    run_recipe("aggregation.md", "Summaries", spark=spark, log_dir=tmp_path)
+    assert curve(tmp_path / "search/trials/lr=0.5", "Loss")[:3] == [(0, 1), (1, 0.5), (2, 0.25)]
+    assert sorted(tb.read_hparams(tmp_path / "search/trials")["number"].to_pylist()) == [
+        0.01,
+        0.1,
+        0.5,
+    ]
+
+
+def test_nights_in_any_order(tmp_path):
+    run_recipe("aggregation.md", "Running again in one folder", log_dir=tmp_path)
+    assert curve(tmp_path / "nightly/train", "rows") == [(20260100 + n, n) for n in (1, 2, 3)]

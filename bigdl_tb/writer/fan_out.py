@@ -1,7 +1,9 @@
 """One queue and one thread for any number of folders."""
 
+import contextlib
 import math
 import struct
+import threading
 import warnings
 from collections import defaultdict
 
@@ -9,6 +11,7 @@ from bigdl_tb.storage.location import Location
 from bigdl_tb.writer.sink import AnySink, Discard, sink_for
 
 _SIZES = struct.Struct("<II")
+_REMOTE_THREADS = 16  # a write there mostly waits, and a thousand segments are a thousand writes
 
 
 def addressed(below: str, records: bytes) -> bytes:
@@ -26,8 +29,7 @@ class FanOut:
         self._folder, self._suffix = folder, suffix
         self.segmented = not folder.store.grows
         self._sinks: dict[str, AnySink] = {}
-        self._unsent: dict[str, list[bytes]] = defaultdict(list)
-        self._failed: str | None = None
+        self._unsent: dict[str, list[bytes]] = defaultdict(list)  # none, once its sink has them
 
     def write(self, records: bytes, *, hold: bool = False) -> None:
         at = 0
@@ -39,20 +41,46 @@ class FanOut:
         self.retry()
 
     def retry(self) -> None:
-        if self._failed:
-            try:
-                (self._folder / self._failed).require_folder()
-            except ValueError as error:  # no retry mends that, and the other folders are waiting
-                self._sinks[self._failed] = Discard()
-                warnings.warn(str(error), RuntimeWarning, stacklevel=1)
-            self._sinks[self._failed].retry()
-        for name in list(self._unsent):
-            if name not in self._sinks:
-                self._sinks[name] = sink_for(self._folder / name, self._suffix)
-            sink, self._failed = self._sinks[name], name
-            sink.write(b"".join(self._unsent.pop(name)))
-            self.segmented |= sink.segmented
-        self._failed = None
+        names = list(self._unsent)[::-1]
+        errors: list[Exception] = []
+
+        def work() -> None:
+            with contextlib.suppress(IndexError):  # no name is left
+                while not errors:
+                    name = names.pop()
+                    try:
+                        self._send(name)
+                    except Exception as error:
+                        errors.append(error)
+
+        helpers = []
+        with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread during exit
+            for _ in range(min(len(names), _REMOTE_THREADS) - 1 if self._folder.root else 0):
+                helper = threading.Thread(target=work, name="EventWriter", daemon=True)
+                helper.start()
+                helpers.append(helper)
+        work()
+        for helper in helpers:
+            helper.join()
+        if errors:
+            raise errors[0]
 
     def new_file(self, below: str) -> None:
         self._sinks.pop(below, None)
+
+    def _send(self, name: str) -> None:
+        if chunks := self._unsent[name]:
+            if name not in self._sinks:
+                self._sinks[name] = sink_for(self._folder / name, self._suffix)
+            self._unsent[name] = []
+            self._sinks[name].write(b"".join(chunks))
+        else:
+            try:
+                (self._folder / name).require_folder()
+            except ValueError as error:  # no retry mends that, and the other folders are waiting
+                self._sinks[name] = Discard()
+                warnings.warn(str(error), RuntimeWarning, stacklevel=1)
+            self._sinks[name].retry()
+        if self._sinks[name].segmented:
+            self.segmented = True
+        del self._unsent[name]

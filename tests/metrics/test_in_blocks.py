@@ -203,3 +203,12 @@ def test_bad_input_names_its_cause_and_loses_nothing(run, specs, batch, options,
         with pytest.raises(error, match=text):
             log.add_metrics(specs, batch, 1, **options)
     assert last(run, "clicks/count") == 400
+
+
+def test_as_many_segments_as_are_allowed_reach_hdfs_with_no_warning(hdfs_dir):
+    with tb.Run(hdfs_dir, "app") as run, run.task("validation") as log:
+        log.add_metrics({"x": metrics.Quantiles("x", at=[1])}, {"x": range(1000)}, 1, by="x")
+    rows = tb.read_scalars(f"{run.path}/validation", "x/p100").to_pylist()
+    assert {row["run"]: row["value"] for row in rows} == {".": 999} | {
+        f"x={n}": n for n in range(1000)
+    }

@@ -1,8 +1,10 @@
 """Jobs that run every night, run a day again, are backfilled, and get killed."""
 
+import contextlib
 import random
 import shutil
 import tempfile
+import warnings
 from pathlib import Path
 
 import pytest
@@ -38,11 +40,12 @@ def assert_days(folder, expected, tags=("auc", "own")):
             assert rust_curve(f"{folder}/app", "train", tag) == expected
 
 
-@pytest.mark.filterwarnings("ignore:.*resumes from step 0 and hides 3 earlier points")
 def test_a_tag_that_starts_again_each_night_hides_no_date(tmp_path):
     days = list(range(20260101, 20260106))
     for day in days:
-        with tb.Run(tmp_path, "app") as run, run.task() as log:
+        warned = pytest.warns(RuntimeWarning, match=r"hides 3 earlier points \(3 of 'loss'\)")
+        warned = warned if day > days[0] else contextlib.nullcontext()
+        with warned, tb.Run(tmp_path, "app") as run, run.task() as log:
             for step in range(3):
                 log.add_scalar("loss", day % 10, step)
             log.add_scalar("auc", day % 10, day)
@@ -113,7 +116,6 @@ def test_a_new_day_reads_none_of_the_earlier_ones_unless_their_files_have_change
     assert [step for step, _ in curve(tmp_path / "app/train", "auc")][-2:] == [20, 24]
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @settings(max_examples=30 * SCALE)
 @given(st.integers(0, 2**32).map(random.Random), st.sampled_from([2, 99]))
 def test_any_nights_under_either_option_give_what_a_plain_model_does(chance, least_files):
@@ -123,6 +125,7 @@ def test_any_nights_under_either_option_give_what_a_plain_model_does(chance, lea
         assert found == sorted((*key, value) for key, value in expected.items())
 
     model, ever = {}, {}
+    warnings.simplefilter("ignore", RuntimeWarning)  # pytest restores the filters
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(extents, "LEAST_FILES", least_files)
         for number in range(chance.randint(2, 5)):
