@@ -40,12 +40,11 @@ def log_model(run: Run | TrainSummary, model: Any, *, name: str | None = None) -
 def log_tuning(run: Run | TrainSummary, model: Any, *, name: str | None = None) -> str:
     """Log a `CrossValidatorModel`'s or `TrainValidationSplitModel`'s grid as HParams trials.
 
-    Returns the folder, `tuning/<name>`, which holds one folder for each parameter map.
+    `model` may be a pipeline that holds one. Returns the folder, `tuning/<name>`, which holds one
+    folder for each parameter map.
     """
     target = _Target(run, "tuning", type(model).__name__ if name is None else name)
-    trials = tuning_trials(model)
-    width = len(str(len(trials) - 1))
-    return target.write([(f"{index:0{width}}", trial) for index, trial in enumerate(trials)])
+    return target.write(tuning_trials(model))
 
 
 class _Target:

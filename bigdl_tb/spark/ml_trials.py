@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 # By name, since a summary's other properties are tables, or raise for most solvers.
 _METRICS = (
     *("accuracy", "areaUnderROC", "weightedPrecision", "weightedRecall", "weightedFMeasure"),
@@ -45,14 +47,37 @@ def model_trial(model: Any) -> tuple[Trial, list[str]]:
     return trial, lacking
 
 
-def tuning_trials(model: Any) -> list[Trial]:
+def tuning_trials(model: Any) -> list[tuple[str, Trial]]:
+    """Each with its folder: its index, below its stage if a pipeline has several tuners."""
     _require_fitted(model)
-    scores = getattr(model, "avgMetrics", getattr(model, "validationMetrics", None))
-    if scores is None:
+    tuners = list(_tuners(model))
+    if not tuners:
         raise TypeError(
-            "model must be a CrossValidatorModel or a TrainValidationSplitModel, "
-            f"not {type(model).__name__}: log other models with log_model"
+            "model must be a CrossValidatorModel or a TrainValidationSplitModel, or a pipeline "
+            f"with one, and this {type(model).__name__} is neither: log it with log_model"
         )
+    named = []
+    for prefix, tuner in tuners:
+        trials, folder = _grid_trials(tuner), prefix if len(tuners) > 1 else ""
+        width = len(str(len(trials) - 1))
+        named += [(f"{folder}{index:0{width}}", trial) for index, trial in enumerate(trials)]
+    return named
+
+
+def _tuners(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if _scores(model) is not None:
+        yield prefix, model
+    elif isinstance(stages := getattr(model, "stages", None), list | tuple):
+        for index, stage in enumerate(stages):
+            yield from _tuners(stage, f"{prefix}{index}_{type(stage).__name__}/")
+
+
+def _scores(model: Any) -> Any:
+    return getattr(model, "avgMetrics", getattr(model, "validationMetrics", None))
+
+
+def _grid_trials(model: Any) -> list[Trial]:
+    scores = _scores(model)
     grid = model.getEstimatorParamMaps() if model.isDefined("estimatorParamMaps") else []
     if not grid or len(grid) != len(scores):
         raise ValueError(f"the model has {len(grid)} parameter maps and {len(scores)} metrics")
@@ -66,6 +91,12 @@ def tuning_trials(model: Any) -> list[Trial]:
     # Empty in a model that an older Spark has saved.
     for trial, deviation in zip(trials, getattr(model, "stdMetrics", None) or (), strict=False):
         trial.metrics[f"{metric}_std"] = deviation
+    higher = bool(evaluator.isLargerBetter())
+    winner = int(
+        np.argmax(scores) if higher else np.argmin(scores)
+    )  # as Spark does, ties and NaN too
+    for index, trial in enumerate(trials):
+        trial.params |= {"best": index == winner, "higher_is_better": higher}
     return trials
 
 

@@ -91,9 +91,10 @@ def test_loaded_models_log_their_parameters_and_warn_once(fitted, tmp_path):
 
 def test_a_grid_is_one_trial_for_each_map(tuned):
     model = tuned["model"]
+    chosen = model.bestModel.getRegParam()
     assert dashboard(tuned["log_dir"] / "prices") == {
         f"tuning/CrossValidatorModel/{index}": (
-            {"regParam": rate},
+            {"regParam": rate, "best": rate == chosen, "higher_is_better": False},
             pytest.approx({"rmse": model.avgMetrics[index], "rmse_std": model.stdMetrics[index]}),
         )
         for index, rate in enumerate([0.1, 5.0])
@@ -125,8 +126,40 @@ def test_a_split_keeps_like_named_parameters_of_two_stages_apart(tuned, tmp_path
     with tb.Run(tmp_path, "app") as run:
         tb.log_tuning(run, model)
     [(params, metrics)] = dashboard(tmp_path).values()
+    assert (params.pop("best"), params.pop("higher_is_better")) == (True, False)
     assert params == {"0_LinearRegression/regParam": 1, "1_LinearRegression/regParam": 2}
     assert metrics == pytest.approx({"mae": model.validationMetrics[0]})
+
+
+def test_tuners_are_found_in_a_pipeline_with_their_winners(tuned, tmp_path):
+    from pyspark.ml import Pipeline, PipelineModel
+    from pyspark.ml.evaluation import RegressionEvaluator
+    from pyspark.ml.feature import SQLTransformer
+    from pyspark.ml.regression import LinearRegression
+    from pyspark.ml.tuning import TrainValidationSplit
+
+    regression, same = LinearRegression(), SQLTransformer(statement="SELECT * FROM __THIS__")
+    split = TrainValidationSplit(
+        estimator=regression,
+        estimatorParamMaps=[{regression.regParam: rate} for rate in (50.0, 0.1)],
+        evaluator=RegressionEvaluator(metricName="r2"),
+        seed=1,
+    )
+    model = Pipeline(stages=[same, split]).fit(tuned["data"])
+    assert model.stages[1].bestModel.getRegParam() == 0.1
+    with tb.Run(tmp_path, "app") as run:
+        one = tb.log_tuning(run, model)
+        two = tb.log_tuning(run, PipelineModel([tuned["model"], model]))
+        with pytest.raises(TypeError, match="PipelineModel is neither"):
+            tb.log_tuning(run, PipelineModel([same]))
+    assert {name: params for name, (params, _) in dashboard(one).items()} == {
+        "0": {"regParam": 50, "best": False, "higher_is_better": True},
+        "1": {"regParam": 0.1, "best": True, "higher_is_better": True},
+    }
+    assert {name for name, (params, _) in dashboard(two).items() if params["best"]} == {
+        "0_CrossValidatorModel/0",
+        "1_PipelineModel/1_TrainValidationSplitModel/1",
+    }
 
 
 def test_bad_arguments_are_named_and_leave_nothing(tuned, tmp_path):
