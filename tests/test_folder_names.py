@@ -38,7 +38,7 @@ def test_everywhere(request, tmp_path, spark, cli, store):  # noqa: F811
         spark.sparkContext.parallelize(range(2), 2).foreach(work)
     assert run.path.endswith(f"/{NAME}/{NAME}")
     assert tb.read_scalars(f"{run.path}/train", **more)["value"].to_pylist() == [2]
-    assert f"{NAME}/train" in next(tb.follow(top, **more))["run"].to_pylist()
+    assert f"{NAME}/train" in next(tb.follow(top, executors=False, **more))["run"].to_pylist()
 
     checkpoints = tb.Checkpoints(f"{top}saved", keep=1, **more)
     for step in (1, 2):

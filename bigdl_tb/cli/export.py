@@ -1,4 +1,4 @@
-"""`bigdl-tb export`: scalars as CSV, JSON Lines or Parquet."""
+"""`bigdl-tb export`: logs as CSV, JSON Lines or Parquet."""
 
 import os
 import sys
@@ -12,6 +12,8 @@ from bigdl_tb.cli.options import run_option, storage_option, tag_option
 
 _FORMATS = ("csv", "jsonl", "parquet")
 _EXTENSIONS = {f".{name}": name for name in _FORMATS} | {".ndjson": "jsonl", ".pq": "parquet"}
+_NOUNS = {"scalars": "scalar", "histograms": "histogram", "text": "text", "hparams": "hparam"}
+_SWITCH = "pass --no-executors to leave them out, or --executors to keep them"
 
 
 @click.command()
@@ -23,6 +25,18 @@ _EXTENSIONS = {f".{name}": name for name in _FORMATS} | {".ndjson": "jsonl", ".p
     type=click.Choice(_FORMATS, case_sensitive=False),
     help="By default FILE's extension, or CSV on standard output.",
 )
+@click.option(
+    "--kind",
+    type=click.Choice(list(_NOUNS), case_sensitive=False),
+    default="scalars",
+    show_default=True,
+    help="What the rows are.",
+)
+@click.option(
+    "--executors/--no-executors",
+    default=None,
+    help="Keep executors' raw rows, or leave them out. By default they are kept, with a warning.",
+)
 @run_option
 @tag_option
 @storage_option
@@ -30,14 +44,17 @@ def export(
     path: str,
     output: str,
     form: str | None,
+    kind: str,
+    executors: bool | None,
     runs: tuple[str, ...],
     tags: tuple[str, ...],
     storage_options: dict[str, Any],
 ) -> None:
-    """Write the scalars in PATH as a table: run, tag, step, value, wall_time."""
+    """Write the scalars, histograms, text or hparams in PATH as a table."""
     from bigdl_tb.cli.reading import chosen_runs, with_progress
     from bigdl_tb.cli.table_files import whole_file, write_table
-    from bigdl_tb.reader.tables import scalar_batches
+    from bigdl_tb.reader.scope import Scope
+    from bigdl_tb.reader.tables import SCHEMAS, batches_of
     from bigdl_tb.storage.location import locate
 
     output = output.strip()
@@ -53,21 +70,26 @@ def export(
     on_terminal = output == "-" and sys.stdout.isatty()
     if on_terminal and form == "parquet":
         raise click.UsageError("Parquet is not for a terminal: pass --output")
-    chosen = chosen_runs(locate(path, storage_options), runs)
+    scope = Scope.of(path, executors, storage_options)
+    chosen = chosen_runs(scope.top, runs, executors=scope.has_executors)
+    key = "name" if kind == "hparams" else "tag"
 
     def batches() -> Iterator[Any]:
-        missing = set(tags)
+        missing, with_rows = set(tags), set()
         for run in chosen if on_terminal else with_progress(chosen):
-            for batch in scalar_batches(run, frozenset(tags) or None):
+            for batch in batches_of(kind, run, frozenset(tags) or None):
                 if missing:
-                    missing -= set(batch["tag"].unique().to_pylist())
-                yield batch
+                    missing -= set(batch[key].unique().to_pylist())
+                if len(batch):
+                    with_rows.add(run.name)
+                    yield batch
         for tag in sorted(missing):
-            warnings.warn(f"no scalar has the tag {tag!r}", RuntimeWarning, stacklevel=1)
+            warnings.warn(f"no {_NOUNS[kind]} has the {key} {tag!r}", RuntimeWarning, stacklevel=1)
+        scope.warn_if_mixed(with_rows, _SWITCH)
 
     if output == "-":
-        write_table(form, batches(), sys.stdout.buffer, on_terminal=on_terminal)
+        write_table(form, SCHEMAS[kind], batches(), sys.stdout.buffer, on_terminal=on_terminal)
         sys.stdout.buffer.flush()
     else:
         with whole_file(locate(output, storage_options)) as file:
-            write_table(form, batches(), file)
+            write_table(form, SCHEMAS[kind], batches(), file)

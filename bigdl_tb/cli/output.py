@@ -18,7 +18,7 @@ def shown(value: float) -> str:
     return repr(value).removesuffix(".0") if 1e7 <= abs(value) < 1e16 else f"{value:.7g}"
 
 
-def json_line(fields: dict[str, Any]) -> str:
+def json_line(fields: dict[str, Any] | list[Any]) -> str:
     return json.dumps(_finite(fields), allow_nan=False)
 
 

@@ -26,12 +26,12 @@ def is_chosen(run: str, names: Sequence[str]) -> bool:
     return not names or any(f"{run}/".startswith(f"{name}/") for name in typed)
 
 
-def chosen_runs(top: Location, names: Sequence[str]) -> list[RunFiles]:
-    runs = find_runs(top)
+def chosen_runs(top: Location, names: Sequence[str], *, executors: bool = True) -> list[RunFiles]:
+    runs = find_runs(top, executors=executors)
     for name in names:
         if not any(is_chosen(run.name, [name]) for run in runs):
             some = ", ".join(run.name for run in runs[:5]) + (", ..." if runs[5:] else "")
-            raise ValueError(f"{top} has no run {name!r}: it has {some}")
+            raise ValueError(f"{top} has no run {name!r}: it has {some or 'none'}")
     return [run for run in runs if is_chosen(run.name, names)]
 
 

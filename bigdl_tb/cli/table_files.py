@@ -1,4 +1,4 @@
-"""Writing batches of scalars into a file."""
+"""Writing batches of rows into a file."""
 
 import contextlib
 import os
@@ -12,34 +12,42 @@ from pyarrow import csv, parquet
 
 from bigdl_tb.cli.output import json_line, plain
 from bigdl_tb.format.names import is_event_file
-from bigdl_tb.reader.tables import SCALARS
 from bigdl_tb.storage.location import Location
 
 _FORMULA_SIGNS = frozenset("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales take the wide ones too
 
 
 def write_table(
-    form: str, batches: Iterable[pa.RecordBatch], file: IO[bytes], *, on_terminal: bool = False
+    form: str,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    file: IO[bytes],
+    *,
+    on_terminal: bool = False,
 ) -> None:
     if form == "parquet":
-        with parquet.ParquetWriter(file, SCALARS) as writer:
+        with parquet.ParquetWriter(file, schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)
     elif form == "jsonl":
         for batch in batches:
             file.writelines(f"{json_line(row)}\n".encode() for row in batch.to_pylist())
     else:
-        file.write(",".join(SCALARS.names).encode() + b"\n")
+        file.write(",".join(schema.names).encode() + b"\n")
         for batch in batches:
-            texts = [_cells(column, on_terminal) for column in batch.columns[:2]]
-            rows = pa.record_batch([*texts, *batch.columns[2:]], schema=SCALARS)
+            columns = [_cells(column, on_terminal) for column in batch.columns]
+            rows = pa.record_batch(columns, names=schema.names)
             buffer = pa.BufferOutputStream()
             csv.write_csv(rows, buffer, csv.WriteOptions(include_header=False))
             file.write(buffer.getvalue())
 
 
 def _cells(column: pa.Array, on_terminal: bool) -> pa.Array:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    """A list becomes JSON. An apostrophe keeps a spreadsheet from running text as a formula."""
+    if pa.types.is_list(column.type):
+        return pa.array(map(json_line, column.to_pylist()), pa.string())
+    if not pa.types.is_string(column.type):
+        return column
     encoded = column.dictionary_encode()
     texts = [f"'{t}" if _is_formula(t) else t for t in encoded.dictionary.to_pylist()]
     shown = list(map(plain, texts)) if on_terminal else texts

@@ -1,9 +1,11 @@
 """Finding event files, and reading a folder's in order."""
 
+import posixpath
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from bigdl_tb.format.folders import is_worker_folder
 from bigdl_tb.format.framing import Scan
 from bigdl_tb.format.names import is_compacted, is_ours, log_of, originals, write_order
 from bigdl_tb.reader.cursor import Cursor, HeldOpenError
@@ -115,22 +117,38 @@ def entry_at(top: Location) -> Entry:
         raise _unreadable(top, error) from error
 
 
-def find_runs(top: Location) -> list[RunFiles]:
+def find_runs(
+    top: Location, *, executors: bool = True, may_be_empty: bool = False
+) -> list[RunFiles]:
     """The runs at or below `top`, by name. A single file is a run too, whatever its name."""
     entry = entry_at(top)
     if not entry.is_dir:
         return [RunFiles(".", top.parent, [entry], is_one_file=True)]
+    runs = []
     try:
-        runs = [
-            RunFiles(below or ".", top / below, files)
-            for below, entries in top.store.walk(top.path)
-            if (files := confirmed_files(top / below, entries))
-        ]
+        for below, entries in top.store.walk(top.path) if executors else _walk_past_workers(top):
+            if not executors and is_worker_folder(below):
+                may_be_empty = True  # there are logs, only none that were asked for
+            elif files := confirmed_files(top / below, entries):
+                runs.append(RunFiles(below or ".", top / below, files))
     except OSError as error:
         raise _unreadable(top, error) from error
-    if not runs:
+    if not (runs or may_be_empty):
         raise FileNotFoundError(f"{top} holds no event files (names with 'tfevents' in them)")
     return sorted(runs, key=lambda run: run.name)
+
+
+def _walk_past_workers(top: Location) -> Iterator[tuple[str, Sequence[Entry]]]:
+    """As `Store.walk`, but it makes no call for a worker's folder: there may be thousands."""
+    if top.store.lists_flat:
+        yield from top.store.walk(top.path)
+        return
+    pending = [""]
+    while pending:
+        below = pending.pop()
+        entries = [] if is_worker_folder(below) else (top / below).entries()
+        pending += [posixpath.join(below, entry.name) for entry in entries if entry.is_dir]
+        yield below, entries
 
 
 def _scans(cursor: Cursor, size: int, whole: bool) -> Iterator[tuple[bytes, Scan]]:

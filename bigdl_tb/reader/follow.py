@@ -3,28 +3,31 @@
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from bigdl_tb.format.checks import check_positive
 from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decoder import Decoder
+from bigdl_tb.format.folders import is_worker_folder
 from bigdl_tb.format.framing import Scan
 from bigdl_tb.reader.cursor import Cursor
 from bigdl_tb.reader.files import PolledFiles, entry_at
 from bigdl_tb.reader.following import FolderFollower
 from bigdl_tb.reader.points import news_of
-from bigdl_tb.reader.tables import SCALARS, Tags, scalar_batch, tag_set
-from bigdl_tb.reader.tree import Listing, Tree
-from bigdl_tb.storage.location import Location, Options, PathArg, locate
-from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
+from bigdl_tb.reader.scope import Logs, Scope
+from bigdl_tb.reader.tables import SCALARS, SWITCH, Tags, scalar_batch, tag_set
+from bigdl_tb.reader.tree import Listing, Tree, every_folder
+from bigdl_tb.storage.location import Location, Options, PathArg
+from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND, Entry
 
 
 def follow(
-    path: PathArg,
+    path: PathArg | Logs,
     tags: Tags = None,
     *,
+    executors: bool | None = None,
     poll_millis: int = 1000,
     idle_millis: int | None = None,
     storage_options: Options = None,
@@ -38,7 +41,24 @@ def follow(
     idle = (
         float("inf") if idle_millis is None else check_positive(idle_millis, "idle_millis") / 1000
     )
-    return _tables(NewScalars(locate(path, storage_options), tag_set(tags)), pause, idle)
+    wanted, scope = tag_set(tags), Scope.of(path, executors, storage_options)
+    source = NewScalars(scope.top, wanted, executors=scope.has_executors)
+    return _watched_for_mixing(_tables(source, pause, idle), scope)
+
+
+def _watched_for_mixing(tables: Iterator[pa.Table], scope: Scope) -> Iterator[pa.Table]:
+    runs: set[str] = set()
+    warned = False
+    for table in tables:
+        if not warned:
+            runs.update(table["run"].unique().to_pylist())
+            warned = scope.warn_if_mixed(runs, SWITCH, stacklevel=2)
+        yield table
+
+
+def _no_workers(folder: str, entries: Sequence[Entry]) -> list[str]:
+    names = every_folder(folder, entries)
+    return [name for name in names if not is_worker_folder(f"{folder}/{name}")]
 
 
 class _Folder:
@@ -52,8 +72,10 @@ class _Folder:
 
 
 class NewScalars:
-    def __init__(self, top: Location, tags: frozenset[str] | None) -> None:
-        self._top, self._tree = top, Tree(top)
+    def __init__(
+        self, top: Location, tags: frozenset[str] | None, *, executors: bool = True
+    ) -> None:
+        self._top, self._tree = top, Tree(top, every_folder if executors else _no_workers)
         self._file = None if entry_at(top).is_dir else Cursor(top)  # read whatever its name
         self._folders: dict[str, _Folder] = {}
         self._decoders: dict[str, Decoder] = defaultdict(lambda: Decoder({"scalars"}, tags))
@@ -93,7 +115,7 @@ class NewScalars:
         except OSError as error:
             failure = error
         if failure and not self._failing:
-            warnings.warn(f"cannot read {top} now: {failure}", RuntimeWarning, stacklevel=3)
+            warnings.warn(f"cannot read {top} now: {failure}", RuntimeWarning, stacklevel=4)
         self._failing = failure is not None
         return pa.Table.from_batches(batches, SCALARS)
 

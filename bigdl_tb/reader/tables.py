@@ -11,11 +11,13 @@ from bigdl_tb.errors import CorruptLogWarning
 from bigdl_tb.format.columns import Columns
 from bigdl_tb.format.decoder import Decoder, Value
 from bigdl_tb.reader import rows
-from bigdl_tb.reader.files import RunFiles, find_runs
+from bigdl_tb.reader.files import RunFiles
 from bigdl_tb.reader.points import read_news, scalars_of
-from bigdl_tb.storage.location import Options, PathArg, locate
+from bigdl_tb.reader.scope import Logs, Scope
+from bigdl_tb.storage.location import Options, PathArg
 
 Tags = str | Iterable[str] | None
+SWITCH = "pass executors=False to leave them out, or executors=True to keep them"
 
 
 def _schema(**fields: Any) -> pa.Schema:
@@ -58,39 +60,82 @@ _IMAGES = _Kind(
 _HPARAMS = _Kind(
     "hparams", _schema(name="string", value="string", number="float64"), rows.hparam_rows
 )
+_KINDS = {kind.plugin: kind for kind in (_HISTOGRAMS, _TEXT, _IMAGES, _HPARAMS)}
+SCHEMAS = {
+    "scalars": SCALARS,
+    **{name: kind.schema for name, kind in _KINDS.items()},
+    "hparams": pa.schema(each for each in _HPARAMS.schema if each.name not in ("tag", "step")),
+}
 
 
-def read_scalars(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
-    """Every scalar in a file or a folder tree: `run, tag, step, value, wall_time`."""
-    wanted = tag_set(tags)
-    runs = find_runs(locate(path, storage_options))
-    return pa.Table.from_batches([b for run in runs for b in scalar_batches(run, wanted)], SCALARS)
+def read_scalars(
+    path: PathArg | Logs,
+    tags: Tags = None,
+    *,
+    executors: bool | None = None,
+    storage_options: Options = None,
+) -> pa.Table:
+    """Every scalar in a file, a folder tree or a `Run`: `run, tag, step, value, wall_time`.
+
+    `executors=False` leaves out the raw rows that a run's summaries were made from.
+    """
+    return _read("scalars", tag_set(tags), Scope.of(path, executors, storage_options))
 
 
 def read_histograms(
-    path: PathArg, tags: Tags = None, *, storage_options: Options = None
+    path: PathArg | Logs,
+    tags: Tags = None,
+    *,
+    executors: bool | None = None,
+    storage_options: Options = None,
 ) -> pa.Table:
     """Every histogram. `counts[i]` values lie above `limits[i - 1]`, and up to `limits[i]`."""
-    return _read(_HISTOGRAMS, path, tag_set(tags), storage_options)
+    return _read("histograms", tag_set(tags), Scope.of(path, executors, storage_options))
 
 
-def read_text(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
+def read_text(
+    path: PathArg | Logs,
+    tags: Tags = None,
+    *,
+    executors: bool | None = None,
+    storage_options: Options = None,
+) -> pa.Table:
     """Every text: `run, tag, step, text, wall_time`, with a row for each cell of a table."""
-    return _read(_TEXT, path, tag_set(tags), storage_options)
+    return _read("text", tag_set(tags), Scope.of(path, executors, storage_options))
 
 
-def read_images(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
+def read_images(
+    path: PathArg | Logs,
+    tags: Tags = None,
+    *,
+    executors: bool | None = None,
+    storage_options: Options = None,
+) -> pa.Table:
     """Every image, still encoded: `run, tag, step, index, width, height, image, wall_time`."""
-    return _read(_IMAGES, path, tag_set(tags), storage_options)
+    return _read("images", tag_set(tags), Scope.of(path, executors, storage_options))
 
 
-def read_hparams(path: PathArg, tags: Tags = None, *, storage_options: Options = None) -> pa.Table:
+def read_hparams(
+    path: PathArg | Logs,
+    tags: Tags = None,
+    *,
+    executors: bool | None = None,
+    storage_options: Options = None,
+) -> pa.Table:
     """Every hyperparameter: `run, name, value, number, wall_time`. `tags` chooses by name."""
-    wanted = tag_set(tags)
-    table = _read(_HPARAMS, path, None, storage_options).drop_columns(["tag", "step"])
-    if wanted is None:
-        return table
-    return table.filter(pa.array([name in wanted for name in table["name"].to_pylist()], "bool"))
+    return _read("hparams", tag_set(tags), Scope.of(path, executors, storage_options))
+
+
+def batches_of(kind: str, run: RunFiles, tags: frozenset[str] | None) -> Iterator[pa.RecordBatch]:
+    """One run's rows, with the columns of `SCHEMAS[kind]`."""
+    if kind == "scalars":
+        yield from scalar_batches(run, tags)
+    elif kind != "hparams":
+        yield from _other_batches(_KINDS[kind], run, tags)
+    else:
+        for batch in _other_batches(_HPARAMS, run, None):
+            wanted = [tags is None or name in tags for name in batch["name"].to_pylist()]
+            yield batch.select(SCHEMAS[kind].names).filter(pa.array(wanted, "bool"))
 
 
 def scalar_batches(run: RunFiles, tags: frozenset[str] | None) -> Iterator[pa.RecordBatch]:
@@ -121,17 +166,20 @@ def tag_set(tags: Tags) -> frozenset[str] | None:
     return frozenset(wanted)
 
 
-def _read(kind: _Kind, path: PathArg, tags: frozenset[str] | None, options: Options) -> pa.Table:
-    batches = []
-    for run in find_runs(locate(path, options)):
-        parts: list[_Batch] = []
-        for news in read_news(run, Decoder({kind.plugin}, tags)):
-            parts = news.spare(parts)
-            if table := [row for value in news.others for row in _rows(kind, run, value)]:
-                columns = list(zip(*table, strict=True))
-                parts.append(_Batch(pa.record_batch(columns, schema=kind.schema)))
-        batches += [part.rows for part in parts]
-    return pa.Table.from_batches(batches, kind.schema)
+def _read(kind: str, tags: frozenset[str] | None, scope: Scope) -> pa.Table:
+    found = [(run.name, batch) for run in scope.runs() for batch in batches_of(kind, run, tags)]
+    scope.warn_if_mixed({name for name, batch in found if len(batch)}, SWITCH, stacklevel=3)
+    return pa.Table.from_batches([batch for _, batch in found], SCHEMAS[kind])
+
+
+def _other_batches(kind: _Kind, run: RunFiles, tags: frozenset[str] | None) -> list[pa.RecordBatch]:
+    parts: list[_Batch] = []
+    for news in read_news(run, Decoder({kind.plugin}, tags)):
+        parts = news.spare(parts)
+        if table := [row for value in news.others for row in _rows(kind, run, value)]:
+            columns = list(zip(*table, strict=True))
+            parts.append(_Batch(pa.record_batch(columns, schema=kind.schema)))
+    return [part.rows for part in parts]
 
 
 def _rows(kind: _Kind, run: RunFiles, value: Value) -> list[tuple[Any, ...]]:

@@ -2,12 +2,16 @@
 
 import re
 
+from bigdl_tb.format.folders import EXECUTORS as EXECUTORS
+from bigdl_tb.format.folders import is_worker_folder as is_worker_folder
+from bigdl_tb.format.folders import worker_folder as worker_folder
+from bigdl_tb.format.folders import worker_started as worker_started
+
 SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
-EXECUTORS, MANIFESTS, TRACES, STAGES = "executors", "runs", "profile", "spark"
+MANIFESTS, TRACES, STAGES = "runs", "profile", "spark"
 RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
 MAX_SEGMENTS = 1000  # of one evaluation, by default
 
-_WORKER = re.compile(r"(\d+)\.[^/]*\.\d+")
 _MANIFEST = re.compile(r"(\d+)\.(\w+)\.json")
 _MAX_PART_BYTES, _MAX_NAME_BYTES = 255, 1000
 
@@ -45,21 +49,6 @@ def segment_summary(summary: str, segment: str) -> str:
 def executor_tag(summary: str, tag: str) -> str:
     """A worker has one folder for all summaries, so only `train` keeps its plain tags there."""
     return tag if summary == "train" else f"{summary}/{tag}"
-
-
-def worker_folder(seconds: float, host: str, pid: int) -> str:
-    return f"{int(seconds)}.{host}.{pid}"
-
-
-def worker_started(name: str) -> int | None:
-    """The seconds in the name of a worker's folder; None for any other name."""
-    match = _WORKER.fullmatch(name)
-    return int(match[1]) if match else None
-
-
-def is_worker_folder(path: str) -> bool:
-    *_, parent, name = f"/{path}".split("/")
-    return parent == EXECUTORS and worker_started(name) is not None
 
 
 def manifest_name(number: int, run_id: str) -> str:

@@ -17,7 +17,7 @@ from bigdl_tb.run.layout import MAX_SEGMENTS
 from bigdl_tb.run.spec import RunSpec, resolve_run_folder
 from bigdl_tb.run.worker.identity import new_record, process_name
 from bigdl_tb.run.worker.task_log import TaskLog
-from bigdl_tb.storage.location import Options, PathArg
+from bigdl_tb.storage.location import Location, Options, PathArg
 from bigdl_tb.storage.session import spark_context
 from bigdl_tb.storage.store import MAX_CALLS_PER_SECOND
 from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS
@@ -198,6 +198,10 @@ class Run:
         self.train = RunTrainSummary("train", spec, driver, in_use)
         self.validation = RunValidationSummary("validation", spec, driver, in_use)
         self._summaries: dict[str, Summary] = {"train": self.train, "validation": self.validation}
+
+    def _folder_to_read(self) -> Location:
+        self.flush()
+        return self._spec.folder
 
     def _current_spec(self) -> RunSpec:
         return self._driver.spec if self._driver else self._spec

@@ -1,4 +1,4 @@
-"""`spark.read.format("tfevents")`: the rows of `read_scalars`, read by the executors."""
+"""`spark.read.format("tfevents")`: the readers' rows, read by the executors."""
 
 from collections.abc import Iterator, MutableMapping
 from typing import Any, ClassVar
@@ -8,11 +8,13 @@ from pyspark.sql import datasource
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from bigdl_tb.reader.files import RunFiles, find_runs
-from bigdl_tb.reader.tables import SCALARS, printable, scalar_batches
-from bigdl_tb.run.layout import is_worker_folder
+from bigdl_tb.reader.files import RunFiles
+from bigdl_tb.reader.scope import Scope
+from bigdl_tb.reader.tables import SCHEMAS, batches_of, printable
 from bigdl_tb.spark.options import DriverSettings, ReadOptions
 from bigdl_tb.spark.packing import pack
+
+_SWITCH = "set the option executors=false to leave them out, or executors=true to keep them"
 
 
 class EventsSource(datasource.DataSource):
@@ -21,20 +23,20 @@ class EventsSource(datasource.DataSource):
     def __init__(self, options: MutableMapping[str, str]) -> None:
         super().__init__(options)
         self._options = chosen = ReadOptions.parse(options)
+        scope = Scope(self.driver.locate(chosen.path), chosen.executors)
         # Listed here, so that a bad path fails at load(), and every query sees the same bytes.
         self._runs = [
-            run
-            for run in find_runs(self.driver.locate(chosen.path))
-            if (chosen.runs is None or printable(run.name) in chosen.runs)
-            and (chosen.executors or not is_worker_folder(run.name))
+            run for run in scope.runs() if chosen.runs is None or printable(run.name) in chosen.runs
         ]
+        # By folders, as no one process sees all the rows.
+        scope.warn_if_mixed((run.name for run in self._runs), _SWITCH)
 
     @classmethod
     def name(cls) -> str:
         return "tfevents"
 
     def schema(self) -> StructType:
-        return from_arrow_schema(SCALARS)
+        return from_arrow_schema(SCHEMAS[self._options.kind])
 
     def reader(self, schema: StructType) -> "EventsReader":
         if schema != self.schema():
@@ -46,6 +48,7 @@ class EventsSource(datasource.DataSource):
 class EventsReader(datasource.DataSourceReader):
     def __init__(self, runs: list[RunFiles], options: ReadOptions, parallelism: int) -> None:
         self._runs = runs
+        self._kind = options.kind
         self._tags = options.tags
         self._count = options.partitions
         self._parallelism = parallelism
@@ -56,7 +59,7 @@ class EventsReader(datasource.DataSourceReader):
 
     def read(self, partition: datasource.InputPartition) -> Iterator[pa.RecordBatch]:
         for run in partition.value:
-            yield from scalar_batches(run, self._tags)
+            yield from batches_of(self._kind, run, self._tags)
 
 
 class PushdownReader(EventsReader):

@@ -10,7 +10,8 @@ from typing import Any
 
 from bigdl_tb.storage.location import Location, locate
 
-_KNOWN = ("path", "tags", "runs", "executors", "partitions", "pushdown")
+_KNOWN = ("path", "tags", "runs", "kind", "executors", "partitions", "pushdown")
+_KINDS = ("scalars", "histograms", "text", "hparams")
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ class DriverSettings:
 @dataclass(frozen=True)
 class ReadOptions:
     path: str
+    kind: str
     tags: frozenset[str] | None
     runs: frozenset[str] | None
-    executors: bool
+    executors: bool | None
     partitions: int | None
     pushdown: bool
 
@@ -50,11 +52,15 @@ class ReadOptions:
         count = options.get("partitions")
         if count is not None and not (count.strip().isdecimal() and int(count)):
             raise ValueError(f"the option partitions must be a whole number above 0, not {count!r}")
+        kind, executors = options.get("kind", "scalars"), options.get("executors")
+        if kind.strip().lower() not in _KINDS:
+            raise ValueError(f"the option kind must be one of {', '.join(_KINDS)}, not {kind!r}")
         return cls(
             path=options["path"],
+            kind=kind.strip().lower(),
             tags=_names("tags", options.get("tags")),
             runs=_names("runs", options.get("runs")),
-            executors=_switch("executors", options.get("executors", "true")),
+            executors=None if executors is None else _switch("executors", executors),
             partitions=None if count is None else int(count),
             pushdown=_switch("pushdown", options.get("pushdown", "false")),
         )

@@ -11,7 +11,7 @@ _CONNECT_PARALLELISM = 16  # Spark Connect does not tell how many cores there ar
 
 
 def register_data_source(spark: Any, *, storage_options: Options = None) -> None:
-    """Enable `spark.read.format("tfevents")` in this session, with the rows of `read_scalars`.
+    """Enable `spark.read.format("tfevents")` in this session, with the readers' rows.
 
     It notes the current folder and Hadoop settings. Call it again when they change.
     """

@@ -48,7 +48,7 @@ def age(folder):
 def test_stopped_after_each_operation_every_reader_sees_the_same(cli, tmp_path, monkeypatch):
     three_runs(tmp_path / "original")
     original, stops = tmp_path / "original/app", tmp_path / "stops"
-    table = bigdl_tb.read_scalars(original)
+    table = bigdl_tb.read_scalars(original, executors=True)
     for count in itertools.count(1):
         copy = shutil.copytree(original, tmp_path / str(count))
         with monkeypatch.context() as patch:
@@ -56,7 +56,7 @@ def test_stopped_after_each_operation_every_reader_sees_the_same(cli, tmp_path, 
             stopped = cli("compact", copy, status=None).exit_code == 130
         shutil.copytree(copy / "train", stops / str(count))
         for _ in range(3):  # as it was left, then finished, then done again
-            assert bigdl_tb.read_scalars(copy) == table
+            assert bigdl_tb.read_scalars(copy, executors=True) == table
             assert curve(copy / "train", "Loss") == EXPECTED
             assert curve(copy / "train", "own") == [(1, 0), (3, 100), (4, 200)]
             assert cli("aggregate", copy).stdout.count("nothing to change") == 2

@@ -38,7 +38,7 @@ def points(path):
     """Return {(run, tag): [(step, value), ...]}; nothing, before the job has made its folder."""
     found = {}
     with contextlib.suppress(FileNotFoundError):
-        for row in bigdl_tb.read_scalars(path).to_pylist():
+        for row in bigdl_tb.read_scalars(path, executors=True).to_pylist():
             found.setdefault((row["run"], row["tag"]), []).append((row["step"], row["value"]))
     return found
 

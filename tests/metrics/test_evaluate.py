@@ -41,7 +41,7 @@ def test_by_segment_with_failed_attempts_on_hdfs(spark, hdfs_dir):
         assert found["p/p90"] == pytest.approx(np.quantile(own.p, 0.9), rel=0.01)
     assert stored == [(7, np.float32(result.by["DE"]["clicks/auc"]))]
     assert {type(value) for value in result.values()} == {float}
-    assert len(tb.read_images(run.path)) == 2
+    assert len(tb.read_images(run, executors=False)) == 2
 
 
 def test_the_columns_of_pyspark_ml_and_other_types(spark, run):

@@ -96,7 +96,7 @@ def test_calls_add_up_a_failed_block_does_not_and_aggregate_gives_the_same(run):
             ]
             [(_, pr)] = curve(folder, "clicks/pr_curve")
             assert (pr[0][0], pr[1][0]) == (sum(LABELS[rows]), sum(1 - LABELS[rows]))
-        pictures = tb.read_images(run.path).to_pylist()
+        pictures = tb.read_images(run.path, executors=False).to_pylist()
         assert sorted(row["tag"] for row in pictures) == ["clicks/calibration", "clicks/roc"]
         assert Image.open(io.BytesIO(pictures[0]["image"])).size == (480, 440)
         shutil.rmtree(Path(run.path, "validation"))
@@ -142,7 +142,8 @@ def test_hard_segment_values_stay_apart_and_inside_the_run(log_dir):
     batch = {"s": HARD_NAMES, "x": range(len(HARD_NAMES))}
     with tb.Run(log_dir, "app") as run, run.task("validation") as log:
         log.add_metrics({"x": metrics.Quantiles("x", at=[1])}, batch, 1, by="s")
-    rows = [row for row in tb.read_scalars(log_dir, "x/p100").to_pylist() if "=" in row["run"]]
+    table = tb.read_scalars(log_dir, "x/p100", executors=False)
+    rows = [row for row in table.to_pylist() if "=" in row["run"]]
     assert sorted(row["value"] for row in rows) == list(batch["x"])
     assert {row["run"].rpartition("/")[0] for row in rows} == {"app/validation"}
     assert {"app/validation/s=a%2Fb", "app/validation/s=(null)"} < {row["run"] for row in rows}

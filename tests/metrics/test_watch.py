@@ -64,7 +64,7 @@ def test_no_row_counts_twice(frame, run, action):
     ACTIONS[action](run.watch(frame, CLICKS, by="country"))
     run.close()
     assert_ends_right(run)
-    assert tb.read_images(run.path)["step"].to_pylist() == [len(ROWS)] * 2
+    assert tb.read_images(run.path, executors=False)["step"].to_pylist() == [len(ROWS)] * 2
 
 
 @pytest.mark.parametrize("source", ["local", "union", "coalesced", "grouped"])

@@ -22,7 +22,7 @@ def on_worker(run, code, *args, wait=True):
 
 
 def ours(folder, tag):
-    rows = tb.read_scalars(folder, tag).to_pylist()
+    rows = tb.read_scalars(folder, tag, executors=False).to_pylist()
     return [(row["step"], row["value"]) for row in rows if row["run"] == "."]
 
 

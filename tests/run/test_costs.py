@@ -69,8 +69,8 @@ def test_resuming_over_600_000_points_is_no_outage(tmp_path):
 
     with tb.Run(tmp_path, "app") as run:
         run.train.add_series("Loss", np.ones(600_000), np.arange(600_000))
-    tb.read_scalars(run.path)  # the imports
-    reading = calls(lambda: tb.read_scalars(run.path))
+    tb.read_scalars(run.path, executors=True)  # the imports
+    reading = calls(lambda: tb.read_scalars(run.path, executors=True))
     assert calls(resume) < 2 * reading + 100_000
     assert ours(f"{run.path}/train", "Loss") == [*((step, 1) for step in range(9)), (9, 5)]
 

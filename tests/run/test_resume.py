@@ -31,7 +31,7 @@ def with_summaries(folder, value, steps, **options):
 
 
 def assert_one_curve(folder, expected, rust=(("train", "Loss"),)):
-    rows = tb.read_scalars(folder / "app").to_pylist()
+    rows = tb.read_scalars(folder / "app", executors=True).to_pylist()
     for name, kind in zip(SUMMARIES, (tb.TrainSummary, tb.ValidationSummary), strict=True):
         for tag in ("Rate", "Loss"):
             ours = [(r["step"], r["value"]) for r in rows if (r["run"], r["tag"]) == (name, tag)]

@@ -29,7 +29,7 @@ def test_a_relative_path_gives_the_rows_of_read_scalars(spark, tmp_path, monkeyp
     rows = write_tree(tmp_path / "logs")
     monkeypatch.chdir(tmp_path)
     bigdl_tb.register_data_source(spark)
-    frame, table = load(spark, "logs", partitions=2), bigdl_tb.read_scalars("logs")
+    frame, table = load(spark, "logs", partitions=2), bigdl_tb.read_scalars("logs", executors=True)
     assert frame.columns == table.column_names
     assert collected(frame) == rows == sorted(tuple(row.values()) for row in table.to_pylist())
     with pytest.raises(PySparkException, match=f"{tmp_path}/nothing does not exist"):
@@ -66,6 +66,21 @@ def test_a_frame_outlives_a_compaction_and_keeps_whole_numbers(spark, tmp_path):
     frame = load(spark, tmp_path).select("step", "value")
     assert "2 files, now 1" in command("compact", tmp_path, "--force")
     assert collected(frame) == [(1, 1), (2, 123_456_789)]
+
+
+def test_other_kinds_have_the_readers_columns(spark, tmp_path):
+    with bigdl_tb.SummaryWriter(tmp_path) as writer:
+        writer.add_histogram("h", [1.0, 2.0, 6.0], 3)
+        writer.add_text("note", "é", 4)
+        writer.add_hparams({"rate": 0.5, "how": "sgd"}, {}, run_name="trial")
+    bigdl_tb.register_data_source(spark)
+    found = {}
+    for kind in "histograms", "text", "hparams":
+        found[kind] = [row.asDict() for row in load(spark, tmp_path, kind=kind).collect()]
+        assert found[kind] == getattr(bigdl_tb, f"read_{kind}")(tmp_path).to_pylist()
+    assert [(row["sum"], sum(row["counts"])) for row in found["histograms"]] == [(9, 3)]
+    assert [row["text"] for row in found["text"]] == ["é"]
+    assert [row["number"] for row in found["hparams"]] == [None, 0.5]
 
 
 def test_hdfs_is_found_by_the_driver_s_settings(spark, hdfs, hdfs_dir):

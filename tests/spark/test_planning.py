@@ -12,6 +12,9 @@ from bigdl_tb.storage.store import Entry
 from tests.spark.logs import write_tree
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*raw rows")  # the tree has both kinds
+
+
 class Source(EventsSource):
     driver = DriverSettings("/", {}, {}, 2)
 

@@ -1,0 +1,22 @@
+"""The names of workers' folders, by which readers tell raw rows from a summary's."""
+
+import re
+
+EXECUTORS = "executors"
+
+_WORKER = re.compile(r"(\d+)\.[^/]*\.\d+")
+
+
+def worker_folder(seconds: float, host: str, pid: int) -> str:
+    return f"{int(seconds)}.{host}.{pid}"
+
+
+def worker_started(name: str) -> int | None:
+    """The seconds in the name of a worker's folder; None for any other name."""
+    match = _WORKER.fullmatch(name)
+    return int(match[1]) if match else None
+
+
+def is_worker_folder(path: str) -> bool:
+    *_, parent, name = f"/{path}".split("/")
+    return parent == EXECUTORS and worker_started(name) is not None
