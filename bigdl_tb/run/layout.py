@@ -10,6 +10,7 @@ from bigdl_tb.format.folders import worker_started as worker_started
 SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
 MANIFESTS, TRACES, STAGES = "runs", "profile", "spark"
 RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
+EXTENTS = "extents.json"  # in a summary's folder
 MAX_SEGMENTS = 1000  # of one evaluation, by default
 
 _MANIFEST = re.compile(r"(\d+)\.(\w+)\.json")
@@ -44,6 +45,11 @@ def summary_name(name: object) -> str:
 
 def segment_summary(summary: str, segment: str) -> str:
     return f"{summary}/{segment}" if segment else summary
+
+
+def is_below(tag: str, logged: str) -> bool:
+    """A combiner's points are at the tag that was logged, or below it."""
+    return f"{tag}/".startswith(f"{logged}/")
 
 
 def executor_tag(summary: str, tag: str) -> str:
