@@ -77,14 +77,14 @@ def test_on_s3_stopped_again_and_again(cli, s3, s3_dir, monkeypatch):
     uri, options = s3_dir
     flags = [f"--storage-option={key}={value}" for key, value in options.items()]
     three_runs(uri, storage_options=options)
-    table = bigdl_tb.read_scalars(uri, storage_options=options)
+    table = bigdl_tb.read_scalars(uri, executors=True, storage_options=options)
     before = len(s3.filesystem.glob(f"{uri}/**/*tfevents*"))
     status = 130
     while status == 130:
         with monkeypatch.context() as patch:
             stop_after(patch, ObjectStore, 1)
             status = cli("compact", uri, *flags, status=None).exit_code
-        assert bigdl_tb.read_scalars(uri, storage_options=options) == table
+        assert bigdl_tb.read_scalars(uri, executors=True, storage_options=options) == table
     assert status == 0
     assert cli("aggregate", f"{uri}/app", *flags).stdout.count("nothing to change") == 2
     after = s3.filesystem.glob(f"{uri}/**/*tfevents*")

@@ -11,7 +11,6 @@ from bigdl_tb.storage.location import locate
 from bigdl_tb.storage.store import Entry
 from tests.spark.logs import write_tree
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:.*raw rows")  # the tree has both kinds
 
 
