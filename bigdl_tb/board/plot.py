@@ -1,18 +1,16 @@
 """Scalars as an inline chart."""
 
-import posixpath
 
 from bigdl_tb.board.cell import Output
 from bigdl_tb.board.chart import draw
-from bigdl_tb.reader.files import RunFiles, confirmed_files, entry_at
+from bigdl_tb.reader.files import find_runs
 from bigdl_tb.reader.points import scalar_curves
 from bigdl_tb.reader.tables import Tags, tag_set
-from bigdl_tb.run.layout import is_worker_folder
 from bigdl_tb.run.overview import run_curves
 from bigdl_tb.run.repair.rewrite import Curves
 from bigdl_tb.run.run import Run
 from bigdl_tb.run.spec import resolve_log_dir
-from bigdl_tb.storage.location import Location, Options, PathArg
+from bigdl_tb.storage.location import Options, PathArg
 
 _MAX_CHARTS = 24
 
@@ -29,7 +27,8 @@ def plot(
         top, runs = path._spec.folder, run_curves(path._spec, path._driver, wait=True)
     else:
         top = resolve_log_dir(path, storage_options)
-        runs = {files.name: scalar_curves(files) for files in _runs(top)}
+        found = find_runs(top, executors=False, may_be_empty=True)
+        runs = {f.folder.name if f.name == "." else f.name: scalar_curves(f) for f in found}
     known = sorted({tag for curves in runs.values() for tag in curves})
     if missing := sorted((wanted or set()) - set(known)):
         raise ValueError(f"{top} has no scalars tagged {missing}; it has {known[:_MAX_CHARTS]}")
@@ -43,19 +42,3 @@ def plot(
     }
     svg = draw(charts, note)
     return Output.shown(svg, {"image/svg+xml": svg, "text/plain": f"<Chart of {top}>"})
-
-
-def _runs(top: Location) -> list[RunFiles]:
-    """Unlike the readers' walk, this one spares the listing of a thousand executors' folders."""
-    entry = entry_at(top)
-    if not entry.is_dir:
-        return [RunFiles(top.parent.name, top.parent, [entry], is_one_file=True)]
-    runs, pending = [], [""]
-    while pending:
-        below = pending.pop()
-        entries = (top / below).entries()
-        folders = (posixpath.join(below, each.name) for each in entries if each.is_dir)
-        pending += [folder for folder in folders if not is_worker_folder(folder)]
-        if files := confirmed_files(top / below, entries):
-            runs.append(RunFiles(below or top.name, top / below, files))
-    return runs
