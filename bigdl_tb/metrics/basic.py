@@ -1,8 +1,10 @@
 """The combiners behind a block's `add_*` methods."""
 
+import json
 import struct
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.curve import Curve
+from bigdl_tb.format.edges import Binned, check_edges, edges_text
 from bigdl_tb.format.histogram import Histogram, exact_sum
 from bigdl_tb.format.scalars import as_read
 from bigdl_tb.metrics.combiner import Combiner, register
@@ -162,6 +165,61 @@ class Buckets(Combiner[Histogram]):
     def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
         a, b = self.decode(first[0]), self.decode(second[0])
         return np.array_equal(a.buckets, b.buckets) and np.array_equal(a.counts, b.counts)
+
+
+@register
+class OwnBuckets(Combiner[Binned]):
+    """The edges are part of its key, so states on other edges are never merged with these."""
+
+    name = "binned"
+
+    def __init__(self, edges: Any) -> None:
+        self.edges = check_edges(edges, self.name)
+
+    def settings(self) -> dict[str, Any]:
+        return {"edges": self.edges.tolist()}
+
+    def create(self) -> Binned:
+        return Binned.of(np.empty(0), self.edges)
+
+    def add(self, state: Binned, values: Any) -> Binned:
+        return Binned.merge([state, Binned.of(values, self.edges)])
+
+    def merge(self, states: Sequence[Binned]) -> Binned:
+        return Binned.merge(states)
+
+    def encode(self, state: Binned) -> bytes:
+        return state.encode()
+
+    def decode(self, data: bytes) -> Binned:
+        return Binned.decode(data, self.edges)
+
+    def summarize(self, tag: str, state: Binned) -> dict[str, bytes]:
+        return {tag: state.to_value(tag)}
+
+    def agree(self, first: NDArray[Any], second: NDArray[Any]) -> bool:
+        return np.array_equal(self.decode(first[0]).counts, self.decode(second[0]).counts)
+
+
+@lru_cache(maxsize=256)
+def own_buckets(edges: bytes) -> OwnBuckets:
+    """Of float64 edges. Cached, since a key is slow to make."""
+    return OwnBuckets(np.frombuffer(edges))
+
+
+def differing_bins(*keys: str) -> list[str] | None:
+    """The bins of two combiners, by their keys, in words. None unless both are histograms."""
+    found = []
+    for name, _, settings in (key.partition(" ") for key in keys):
+        if name not in (Buckets.name, OwnBuckets.name):
+            return None
+        try:
+            found.append([*map(float, json.loads(settings)["edges"])] if settings else [])
+        except (ValueError, TypeError, KeyError):
+            return None
+    pairs = enumerate(zip(*found, strict=False))
+    place = next((place for place, (a, b) in pairs if a != b), min(map(len, found)))
+    return [f"the bins {edges_text(each, place)}" if each else "the default bins" for each in found]
 
 
 @register

@@ -15,6 +15,7 @@ from bigdl_tb.format.checks import (
     check_tag,
 )
 from bigdl_tb.format.curve import Curve
+from bigdl_tb.format.edges import Binned, check_edges
 from bigdl_tb.format.events import resume_events, value_event
 from bigdl_tb.format.histogram import Histogram
 from bigdl_tb.format.media import image_value
@@ -80,9 +81,11 @@ class Summary(Writer):
             span = int(steps[rows].min()), int(steps[rows].max())
             self._put(tag, span, int(steps[start]), records, count)
 
-    def add_histogram(self, tag: str, values: Any, step: Any) -> None:
-        tag, step = check_tag(tag), check_step(step)
-        value = Histogram.of(check_array(values)).to_value(tag)
+    def add_histogram(self, tag: str, values: Any, step: Any, *, bins: Any = None) -> None:
+        """`bins` are rising edges. Values outside them fall in an open bucket at either end."""
+        tag, step, values = check_tag(tag), check_step(step), check_array(values)
+        edges = None if bins is None else check_edges(bins, tag)
+        value = (Histogram.of(values) if edges is None else Binned.of(values, edges)).to_value(tag)
         self._put(tag, (step, step), step, value_event(value, step, time()), 1)
 
     def add_text(self, tag: str, text: str, step: Any) -> None:

@@ -199,6 +199,8 @@ class Reducer:
 def accepted(values: Partials, combiner: Combiner[Any]) -> Partials:
     """Raises ValueError unless they are this combiner's."""
     if values.combiner != combiner.key:
+        if bins := basic.differing_bins(combiner.key, values.combiner):
+            raise ValueError(f"workers give it {bins[0]}, and some {bins[1]}")
         raise ValueError(f"workers reduce it by {combiner.key!r}, and some by {values.combiner!r}")
     states = combiner.accept(values.states)
     return values if states is values.states else values._replace(states=states)

@@ -17,12 +17,13 @@ from bigdl_tb.format.checks import (
     check_step,
     check_tag,
 )
+from bigdl_tb.format.edges import Binned, check_edges
 from bigdl_tb.format.histogram import Histogram
 from bigdl_tb.format.media import image_value
 from bigdl_tb.format.records import Record, State, encode_record
 from bigdl_tb.format.skips import skippable
 from bigdl_tb.format.tensors import text_value
-from bigdl_tb.metrics.basic import BUCKETS, LATEST, REDUCES
+from bigdl_tb.metrics.basic import BUCKETS, LATEST, REDUCES, differing_bins, own_buckets
 from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.layout import MAX_SEGMENTS, executor_tag
 from bigdl_tb.run.spec import RunSpec
@@ -87,14 +88,17 @@ class TaskLog:
         if len(scalars) >= self._limit:
             self._send_scalars(now)
 
-    def add_histogram(self, tag: str, values: Any, step: Any) -> None:
-        """Add to the histogram at `step`."""
-        tag, step, histogram = check_tag(tag), check_step(step), Histogram.of(check_array(values))
+    def add_histogram(self, tag: str, values: Any, step: Any, *, bins: Any = None) -> None:
+        """Add to the histogram at `step`. `bins` are rising edges, the same on every worker."""
+        tag, step, values = check_tag(tag), check_step(step), check_array(values)
+        edges = None if bins is None else check_edges(bins, tag)
+        combiner = BUCKETS if edges is None else own_buckets(edges.tobytes())
+        histogram = Histogram.of(values) if edges is None else Binned.of(values, edges)
         shown = histogram.to_value(executor_tag(self._record.summary, tag))
         with self._lock:
-            self._claim(tag, BUCKETS)
+            self._claim(tag, combiner)
             self._staging.show(shown, step)
-            self._add(tag, BUCKETS, step, histogram)
+            self._add(tag, combiner, step, histogram)
 
     def add_text(self, tag: str, text: str, step: Any) -> None:
         """TensorBoard shows it as Markdown. Of several at one step, the latest stands."""
@@ -186,6 +190,8 @@ class TaskLog:
         how = combiner.key
         first = self._require_open().combiners.setdefault((self._record.summary, tag), how)
         if first != how:
+            if bins := differing_bins(first, how):
+                raise ValueError(f"tag {tag!r} already has {bins[0]}, and cannot take {bins[1]}")
             raise ValueError(
                 f"tag {tag!r} already has the reduce {first!r}, and cannot take {how!r}"
             )
