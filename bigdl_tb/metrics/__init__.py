@@ -13,13 +13,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bigdl_tb.metrics.binary import Binary as Binary
     from bigdl_tb.metrics.distinct import Distinct as Distinct
+    from bigdl_tb.metrics.distribution import Distribution as Distribution
     from bigdl_tb.metrics.metric import Metric as Metric
     from bigdl_tb.metrics.multiclass import Multiclass as Multiclass
     from bigdl_tb.metrics.quantiles import Quantiles as Quantiles
     from bigdl_tb.metrics.regression import Regression as Regression
     from bigdl_tb.metrics.top import Top as Top
 
-__all__ = ["Binary", "Distinct", "Metric", "Multiclass", "Quantiles", "Regression", "Top"]
+__all__ = [
+    "Binary",
+    "Distinct",
+    "Distribution",
+    "Metric",
+    "Multiclass",
+    "Quantiles",
+    "Regression",
+    "Top",
+]
 
 if not TYPE_CHECKING:  # each loads on first use, since a plain block needs no pyarrow
 

@@ -81,6 +81,13 @@ class Metric(ABC):
     def _check(self, *values: Any) -> None:  # noqa: B027
         """Raises for columns that do not fit together. They may have no rows."""
 
+    def _counts(self, used: int, skipped: int) -> dict[str, float]:
+        return {"count": used, "skipped": skipped}
+
+    def _profile(self, state: Any) -> bytes | None:
+        """What later steps are compared with, if anything."""
+        return None
+
     def __repr__(self) -> str:
         args, kwargs = self._arguments
         shown = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
@@ -145,7 +152,7 @@ class Tallying(Combiner[Tally]):
         return Tally(int(used), int(skipped), self.metric.decode(inner))
 
     def outputs(self, tag: str, state: Tally, pictures: bool = False) -> dict[str, Any]:
-        counts = {"count": state.used, "skipped": state.skipped}
+        counts = self.metric._counts(state.used, state.skipped)
         found = checked(tag, self.metric, counts, state.state)
         return {name: x for name, x in found.items() if pictures or not isinstance(x, Picture)}
 

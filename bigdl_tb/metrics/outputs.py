@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bigdl_tb.format.checks import check_number, check_tag
+from bigdl_tb.format.edges import Binned
 from bigdl_tb.format.histogram import Histogram
 from bigdl_tb.format.media import image_value
 from bigdl_tb.format.tensors import raw_pr_curve_value, text_value
@@ -46,7 +47,7 @@ class Picture(NamedTuple):
         return image_value(tag, pictures.draw(getattr(pictures, self.kind), self.data), "HWC")
 
 
-def checked(tag: str, metric: Any, counts: Mapping[str, int], state: Any) -> dict[str, Any]:
+def checked(tag: str, metric: Any, counts: Mapping[str, float], state: Any) -> dict[str, Any]:
     """By whole tag. A number is a Python float."""
     with np.errstate(all="ignore"):  # 0 / 0 is how a figure comes to be undefined
         found = metric.result(state)
@@ -54,7 +55,7 @@ def checked(tag: str, metric: Any, counts: Mapping[str, int], state: Any) -> dic
         raise TypeError(f"the result of {metric!r} must be a dict, not {type(found).__name__}")
     outputs = {}
     for name, value in {**counts, **found}.items():
-        ours = isinstance(value, Table | PrCurve | Picture | Histogram)
+        ours = isinstance(value, Table | PrCurve | Picture | Histogram | Binned)
         whole = check_tag(f"{tag}/{name}")
         outputs[whole] = value if ours else check_number(value, whole)
     return outputs

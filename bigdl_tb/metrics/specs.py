@@ -11,17 +11,23 @@ import pyarrow as pa
 
 from bigdl_tb.format.checks import check_mapping, check_positive, check_tag
 from bigdl_tb.metrics import columns, segments
+from bigdl_tb.metrics.distribution import Distribution
 from bigdl_tb.metrics.metric import Metric, Tally, Tallying
 from bigdl_tb.metrics.outputs import Picture
 
 Tallies = dict[tuple[str, str], Tally]  # by segment, which is "" for the whole, and name
 Outputs = dict[str, Any]  # by tag
 
+_PROFILE = "\0profile of "  # no tag begins so
+
 
 class Specs:
-    """Raises for bad arguments. It pickles."""
+    """Raises for bad arguments. It pickles.
 
-    def __init__(self, specs: Any, by: Any, max_segments: Any) -> None:
+    With `compares`, outputs also hold the distributions' profiles, until `take_profiles`.
+    """
+
+    def __init__(self, specs: Any, by: Any, max_segments: Any, *, compares: bool = False) -> None:
         if not check_mapping(specs, "specs"):
             raise ValueError('specs is empty: give it metrics, as {"name": metrics.Binary(...)}')
         for name, metric in specs.items():
@@ -30,6 +36,11 @@ class Specs:
                     f"specs[{name!r}] must be a metric and its columns, not {metric!r:.80}"
                 )
         self.combiners = {check_tag(name): Tallying(metric) for name, metric in specs.items()}
+        self.baselines = {
+            check_tag(name): metric.baseline
+            for name, metric in specs.items()
+            if compares and isinstance(metric, Distribution)
+        }
         self.by: Sequence[str] = () if by is None else by if isinstance(by, list | tuple) else [by]
         if not all(isinstance(name, str) for name in self.by):
             raise TypeError(f"by must be the name of a column, or a list of names, not {by!r:.80}")
@@ -76,7 +87,18 @@ class Specs:
         for (segment, name), tally in (self._of_no_rows() | tallies).items():
             with _blamed(name):
                 outputs = self.combiners[name].outputs(name, tally, pictures and not segment)
+            if name in self.baselines:
+                outputs[_PROFILE + name] = self.combiners[name].metric._profile(tally.state)
             found.setdefault(segment, {}).update(outputs)
+        return found
+
+    def take_profiles(self, by_segment: dict[str, Outputs]) -> dict[str, dict[str, bytes]]:
+        """By name and segment, where there were values."""
+        found: dict[str, dict[str, bytes]] = {}
+        for name in self.baselines:
+            for segment, outputs in by_segment.items():
+                if profile := outputs.pop(_PROFILE + name, None):
+                    found.setdefault(name, {})[segment] = profile
         return found
 
     def pictures_in(self, outputs: Outputs) -> Outputs:

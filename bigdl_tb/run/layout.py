@@ -5,6 +5,7 @@ import re
 SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
 EXECUTORS, MANIFESTS, TRACES, STAGES = "executors", "runs", "profile", "spark"
 RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
+DISTRIBUTIONS = "distributions"  # below MANIFESTS
 MAX_SEGMENTS = 1000  # of one evaluation, by default
 
 _WORKER = re.compile(r"(\d+)\.[^/]*\.\d+")

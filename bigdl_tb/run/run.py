@@ -118,16 +118,19 @@ class Run:
         from bigdl_tb.metrics.specs import Specs
         from bigdl_tb.run.frames.evaluate import evaluate
 
-        driver, checked = self._live_driver("evaluate"), Specs(specs, by, max_segments)
+        driver = self._live_driver("evaluate")
+        checked = Specs(specs, by, max_segments, compares=True)
         step, summary = check_step(step), self._spec.summary_name(summary)
         values, outputs = evaluate(df, checked)
+        notes, waited = driver.figures.compare(self._spec.folder, summary, checked, step, outputs)
         with driver.figures.lock:
             driver.figures.drop(summary, checked, (step, step))
             driver.figures.store(summary, step, outputs)
-        if text := driver.figures.undefined(summary, outputs):
+        for text in filter(None, [*notes, driver.figures.undefined(summary, outputs)]):
             warnings.warn(text, RuntimeWarning, stacklevel=2)
         try:
-            driver.flush(settle=False)
+            if not waited:
+                driver.flush(settle=False)
         except WriteError as error:  # the result stands, and the points wait in the queue
             warnings.warn(str(error), RuntimeWarning, stacklevel=2)
         return result_of(outputs, values, is_by_one=checked.is_by_one)

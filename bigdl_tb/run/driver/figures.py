@@ -11,21 +11,57 @@ from bigdl_tb.metrics.combiner import undefined_text
 from bigdl_tb.run.driver.outlet import Outlets
 from bigdl_tb.run.layout import segment_summary
 from bigdl_tb.run.reduce.attempts import Span
+from bigdl_tb.storage.location import Location
 
 if TYPE_CHECKING:
     from bigdl_tb.metrics.specs import Outputs, Specs
 
 _NAMED = 5  # in a warning
+_SHORT_SECONDS = 2.0  # only the first comparison of an outage waits the full time
 
 
 class Figures:
     def __init__(self, outlets: Outlets) -> None:
         self._outlets = outlets
         self._warned: set[tuple[str, bool, str]] = set()
+        self._noted: set[tuple[str, ...]] = set()
+        self._comparing = threading.Lock()  # a step's file is read, changed and written
+        self._in_outage = False
         self.lock = threading.RLock()  # so that a drop and the points after it stay together
 
+    def compare(
+        self,
+        folder: Location,
+        summary: str,
+        specs: "Specs",
+        step: int,
+        by_segment: dict[str, "Outputs"],
+    ) -> tuple[list[str], bool]:
+        """Add the distributions' distances, and keep them for later steps.
+
+        Returns the warnings, and whether the time to wait for storage has been used up.
+        """
+        if not specs.baselines:
+            return [], False
+        from bigdl_tb.run.driver.drift import Comparison
+        from bigdl_tb.run.driver.profiles import ProfileFiles
+
+        comparison = Comparison(ProfileFiles(folder, summary), specs, step, by_segment)
+        patience = self._outlets[summary].engine.patience
+        with self._comparing:
+            seconds = patience.seconds(last_chance=True)
+            failure = comparison.run(min(seconds, _SHORT_SECONDS) if self._in_outage else seconds)
+            self._in_outage = timed_out = isinstance(failure, TimeoutError)
+            notes = {(summary, *key): text for key, text in comparison.notes.items()}
+            texts = [text for key, text in notes.items() if key not in self._noted]
+            self._noted.update(notes)
+        if failure:
+            lost = "" if comparison.has_compared else "has no distances, and "
+            texts.append(f"step {step} {lost}may be no baseline: cannot use {folder}: {failure}")
+        return [f"{summary}: {text}" for text in texts], timed_out
+
     def drop(self, summary: str, specs: "Specs", steps: Span, tags: tuple[str, ...] = ()) -> None:
-        """What this run has stored of these specs, or of their `tags`, before it is stored again."""
+        """What this run has stored of these specs, or their `tags`, before it is stored again."""
         segments = segment_summary(summary, specs.segment_prefix) if specs.by else None
         prefixes = tags or tuple(f"{name}/" for name in specs.combiners)
         for outlet in self._outlets.all():

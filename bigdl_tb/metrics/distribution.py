@@ -1,0 +1,110 @@
+"""The distribution of a column of numbers or of categories."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from bigdl_tb.format.checks import check_step
+from bigdl_tb.format.edges import Binned
+from bigdl_tb.metrics import categories, columns, distances, ranks
+from bigdl_tb.metrics.metric import Metric
+from bigdl_tb.metrics.outputs import Table
+
+State = dict[str, Any]  # empty, or `samples` and `totals`, or `categories`
+
+_KEPT_VALUES = 1000
+_BUCKETS = 30
+_LISTED = 50  # categories
+_ANY_EDGES = np.array([0.0, 1.0])  # for the totals, whose buckets are not used
+
+
+def _number_or_category(column: pa.Array) -> tuple[Any, columns.Missing]:
+    tests = pa.types.is_string, pa.types.is_large_string, pa.types.is_boolean
+    if any(test(column.type) for test in tests):
+        return columns.plain(column)
+    try:
+        return columns.number(column)
+    except TypeError:
+        raise TypeError("numbers, booleans or text") from None
+
+
+class Distribution(Metric):
+    """`null_share`, and a `histogram` of numbers or a table of `categories`.
+
+    metrics.Distribution("age", baseline=20260101)
+
+    `run.evaluate` adds `psi` and, for numbers, `ks`: the distance from the step `baseline`, or
+    else from the step before, also one of an earlier run.
+    """
+
+    _readers = (_number_or_category,)
+
+    def __init__(self, column: str, *, baseline: int | None = None) -> None:
+        super().__init__(column)
+        self.baseline = None if baseline is None else check_step(baseline, "baseline")
+
+    def create(self) -> State:
+        return {}
+
+    def add(self, state: State, *values: Any) -> State:
+        if isinstance(values[0], pa.Array):
+            return self.merge([state, {"categories": categories.categories_of(values[0])}])
+        ascending = np.sort(values[0])
+        totals = Binned.of_ascending(ascending, _ANY_EDGES).encode()
+        return self.merge([state, {"samples": [ranks.sample_of(ascending)], "totals": totals}])
+
+    def merge(self, states: Sequence[State]) -> State:
+        if len(full := [state for state in states if state]) < 2:
+            return full[0] if full else {}
+        if all("categories" in state for state in full):
+            return {"categories": categories.merged([state["categories"] for state in full])}
+        if any("categories" in state for state in full):
+            raise ValueError(f"column {self.columns[0]!r} holds both numbers and categories")
+        totals = Binned.merge([Binned.decode(state["totals"], _ANY_EDGES) for state in full])
+        samples = ranks.merged([sample for state in full for sample in state["samples"]])
+        return {"samples": samples, "totals": totals.encode()}
+
+    def result(self, state: State) -> dict[str, Any]:
+        if "categories" in state:
+            return {"categories": _table(categories.Categories(*state["categories"]))}
+        if not state:
+            return {}
+        totals = Binned.decode(state["totals"], _ANY_EDGES)
+        return {"histogram": _histogram(ranks.joined(state["samples"]), totals)}
+
+    def _counts(self, used: int, skipped: int) -> dict[str, float]:
+        share = skipped / (used + skipped) if used + skipped else math.nan
+        return {**super()._counts(used, skipped), "null_share": share}
+
+    def _profile(self, state: State) -> bytes | None:
+        if "categories" in state:
+            return distances.encode(categories.Categories(*state["categories"]))
+        if not state:
+            return None
+        return distances.encode(ranks.joined(state["samples"]).thinned(_KEPT_VALUES))
+
+
+def _histogram(sample: ranks.Sample, totals: Binned) -> Binned:
+    """Edges at equal widths show the shape, and those at equal ranks the bulk of a heavy tail."""
+    if not (rows := int(totals.counts.sum())):
+        return totals
+    places, cuts = np.linspace(0, 1, _BUCKETS + 1), sample.cuts(_BUCKETS)
+    edges = np.r_[totals.min * (1 - places) + totals.max * places, cuts[np.isfinite(cuts)]]
+    edges = np.unique(edges.clip(totals.min, totals.max))
+    below = sample.rows_up_to(edges, inclusive=False) - sample.rows_up_to(np.array([-np.inf]))
+    below = below.clip(0, rows)
+    below[-1] = rows  # the last bucket is closed
+    return replace(totals, edges=edges, counts=np.diff(below, prepend=0, append=rows))
+
+
+def _table(found: categories.Categories) -> Table:
+    pairs = zip(found.names, found.counts.tolist(), strict=True)
+    listed = sorted(pairs, key=lambda pair: (-pair[1], pair[0]))[:_LISTED]
+    if rest := found.rows - sum(count for _, count in listed):
+        listed.append(("(others)", rest))
+    rows = [(name, count, count / found.rows) for name, count in listed]
+    return Table(("category", "count", "share"), rows)
