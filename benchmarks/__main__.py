@@ -24,6 +24,7 @@ SUITES = [
     "checkpoints",
     "spark_jobs",
     "evaluating",
+    "profiling",
 ]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
