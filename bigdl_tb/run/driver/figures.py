@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bigdl_tb.format.curve import Curve
 from bigdl_tb.metrics.combiner import undefined_text
-from bigdl_tb.run.driver.outlet import Outlets
+from bigdl_tb.run.driver.outlets import Outlets
 from bigdl_tb.run.layout import segment_summary
 from bigdl_tb.run.reduce.attempts import Span
 from bigdl_tb.storage.location import Location
@@ -61,7 +61,7 @@ class Figures:
         return [f"{summary}: {text}" for text in texts], timed_out
 
     def drop(self, summary: str, specs: "Specs", steps: Span, tags: tuple[str, ...] = ()) -> None:
-        """What this run has stored of these specs, or their `tags`, before it is stored again."""
+        """What this run has stored of these specs, or of their `tags`, to be stored again."""
         segments = segment_summary(summary, specs.segment_prefix) if specs.by else None
         prefixes = tags or tuple(f"{name}/" for name in specs.combiners)
         for outlet in self._outlets.all():
