@@ -19,6 +19,7 @@ from tests.support import curve
 # Quarters, whose sums are exact in any order.
 NUMBERS = [np.random.default_rng(n).integers(-99, 99, n + 1) / 4 for n in range(6)]
 BATCHES = {"latest": [(float(n), text_value("tag", f"note {n}")) for n in (3, 1, 5, 0, 2, 4)]}
+KEYS = {"binned": 'binned {"edges": [-10, 0, 2.5, 10]}'}
 STARTS = np.array([0, 1, 4])
 
 
@@ -59,7 +60,7 @@ def test_conformance(registry, name):
         return each.summarize("tag", state)
 
     register(Odd)
-    each, batches = find(name), BATCHES.get(name, NUMBERS)
+    each, batches = find(KEYS.get(name, name)), BATCHES.get(name, NUMBERS)
     assert find(each.key).settings() == each.settings()
     states = [each.add(each.create(), batch) for batch in batches]
     whole = shown(each.merge(states))
