@@ -25,6 +25,7 @@ SUITES = [
     "nightly",
     "spark_jobs",
     "evaluating",
+    "profiling",
 ]
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)

@@ -10,6 +10,7 @@ from bigdl_tb.format.folders import worker_started as worker_started
 SUMMARIES = ("train", "validation")  # every run has these; any other is made by its name
 MANIFESTS, TRACES, STAGES = "runs", "profile", "spark"
 RESERVED = (EXECUTORS, MANIFESTS, TRACES, STAGES)
+DISTRIBUTIONS = "distributions"  # below MANIFESTS
 EXTENTS = "extents.json"  # in a summary's folder
 MAX_SEGMENTS = 1000  # of one evaluation, by default
 
