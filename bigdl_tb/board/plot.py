@@ -1,6 +1,5 @@
 """Scalars as an inline chart."""
 
-
 from bigdl_tb.board.cell import Output
 from bigdl_tb.board.chart import draw
 from bigdl_tb.reader.files import find_runs

@@ -49,11 +49,6 @@ def check_choice(choice: object, name: str, choices: tuple[str, ...]) -> str:
     return word
 
 
-def check_metrics(metrics: object) -> list[tuple[str, float]]:
-    items = check_mapping({} if metrics is None else metrics, "metrics").items()
-    return [(check_tag(tag), check_number(value)) for tag, value in items]
-
-
 def check_number(value: Any, name: str = "value") -> float:
     if isinstance(value, float | int):
         try:

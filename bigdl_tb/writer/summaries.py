@@ -1,7 +1,7 @@
 """BigDL's `TrainSummary` and `ValidationSummary`."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from time import time
 from typing import Any, TypeVar
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from bigdl_tb.format.checks import (
     check_array,
-    check_metrics,
     check_step,
     check_steps,
     check_tag,
@@ -18,12 +17,11 @@ from bigdl_tb.format.curve import Curve
 from bigdl_tb.format.edges import Binned, check_edges
 from bigdl_tb.format.events import resume_events, value_event
 from bigdl_tb.format.histogram import Histogram
-from bigdl_tb.format.media import image_value
 from bigdl_tb.format.scalars import encode_columns
-from bigdl_tb.format.tensors import text_value
 from bigdl_tb.storage.location import Location, Options, PathArg, below, locate
 from bigdl_tb.writer.base import Writer
 from bigdl_tb.writer.engine import Engine
+from bigdl_tb.writer.notes import Notes
 from bigdl_tb.writer.patience import DEFAULT_TIMEOUT_MILLIS, Patience
 from bigdl_tb.writer.triggers import SeveralIteration, check_trigger
 
@@ -33,7 +31,7 @@ _SERIES_ROWS = 16384  # encoded at a time, so that they stay in the cache
 _BIGDL_TRIGGERS = ("Loss", "Throughput", "LearningRate", "Parameters")
 
 
-class Summary(Writer):
+class Summary(Writer, Notes):
     _FOLDER: str
 
     def __init__(
@@ -87,26 +85,6 @@ class Summary(Writer):
         edges = None if bins is None else check_edges(bins, tag)
         value = (Histogram.of(values) if edges is None else Binned.of(values, edges)).to_value(tag)
         self._put(tag, (step, step), step, value_event(value, step, time()), 1)
-
-    def add_text(self, tag: str, text: str, step: Any) -> None:
-        """TensorBoard shows it as Markdown."""
-        self._note(check_tag(tag), text_value(check_tag(tag), text), step)
-
-    def add_image(self, tag: str, image: Any, step: Any, *, dataformats: str = "CHW") -> None:
-        """uint8 pixels run to 255, and others to 1. With `N` in `dataformats`, a grid."""
-        self._note(check_tag(tag), image_value(check_tag(tag), image, dataformats), step)
-
-    def add_hparams(
-        self, hparams: Mapping[str, Any], metrics: Mapping[str, Any] | None = None, step: Any = 0
-    ) -> None:
-        """Make this summary a trial in the HParams dashboard. Its scalars are the metrics."""
-        from bigdl_tb.format.dashboards import session_values
-
-        points, step = check_metrics(metrics), check_step(step)
-        for tag, value in session_values(hparams).items():
-            self._note(tag, value, 0)
-        for tag, number in points:
-            self.add_scalar(tag, number, step)
 
     def read_scalar(self, tag: str) -> list[list[Any]]:
         """`[step, value, wall_time]` by ascending step, with all that has been logged."""

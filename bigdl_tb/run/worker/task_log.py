@@ -13,17 +13,14 @@ from bigdl_tb.format.checks import (
     MAX_STEP,
     MIN_STEP,
     check_array,
-    check_metrics,
     check_number,
     check_step,
     check_tag,
 )
 from bigdl_tb.format.edges import Binned, check_edges
 from bigdl_tb.format.histogram import Histogram
-from bigdl_tb.format.media import image_value
 from bigdl_tb.format.records import Record, State, encode_record
 from bigdl_tb.format.skips import skippable
-from bigdl_tb.format.tensors import text_value
 from bigdl_tb.metrics.basic import BUCKETS, LATEST, REDUCES, differing_bins, own_buckets
 from bigdl_tb.metrics.combiner import Combiner
 from bigdl_tb.run.layout import MAX_SEGMENTS, executor_tag
@@ -34,6 +31,7 @@ from bigdl_tb.run.worker.process import Worker
 from bigdl_tb.run.worker.staging import FIELDS, Place, Staging
 from bigdl_tb.run.worker.traces import store_trace
 from bigdl_tb.writer.engine import check_event_size
+from bigdl_tb.writer.notes import Notes
 from bigdl_tb.writer.queue import Stats
 
 if TYPE_CHECKING:
@@ -47,7 +45,7 @@ _MAX_BYTES = 256 << 10
 _MAX_TALLY_BYTES = 16 << 20  # by a high guess: a state is seldom larger than its rows
 
 
-class TaskLog:
+class TaskLog(Notes):
     """Logs one share's values. They count once the block has ended without an exception."""
 
     def __init__(self, spec: RunSpec, record: Record) -> None:
@@ -102,27 +100,6 @@ class TaskLog:
             self._claim(tag, combiner)
             self._staging.show(shown, step)
             self._add(tag, combiner, step, histogram)
-
-    def add_text(self, tag: str, text: str, step: Any) -> None:
-        """TensorBoard shows it as Markdown. Of several at one step, the latest stands."""
-        self._note(check_tag(tag), text_value(check_tag(tag), text), check_step(step))
-
-    def add_image(self, tag: str, image: Any, step: Any, *, dataformats: str = "CHW") -> None:
-        """As `TrainSummary.add_image`. Of several at one step, the latest stands."""
-        tag, step = check_tag(tag), check_step(step)
-        self._note(tag, image_value(tag, image, dataformats), step)
-
-    def add_hparams(
-        self, hparams: Mapping[str, Any], metrics: Mapping[str, Any] | None = None, step: Any = 0
-    ) -> None:
-        """Make the summary a trial in the HParams dashboard. Its scalars are the metrics."""
-        from bigdl_tb.format.dashboards import session_values
-
-        points, step = check_metrics(metrics), check_step(step)
-        for tag, value in session_values(hparams).items():
-            self._note(tag, value, 0)
-        for tag, number in points:
-            self.add_scalar(tag, number, step)
 
     def add_metrics(
         self,
