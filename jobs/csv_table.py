@@ -1,4 +1,4 @@
-"""Reads a CSV file, as people and spreadsheets save it, into features and labels."""
+"""Reads a CSV file, as people and spreadsheets save it, into numbers and labels."""
 
 import csv
 import io
@@ -10,6 +10,7 @@ from typing import NamedTuple
 Label = float | str
 
 _DELIMITERS = ",;\t|"
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(?=[{mark}]?\d)(\d*|[1-9]\d{{0,2}}([{grouping}' ]\d{{3}})+)"
@@ -20,7 +21,7 @@ _NUMBERS = {
 
 
 class DataError(Exception):
-    """The input cannot be trained on. The message names the cause."""
+    """The input cannot be used. The message names the cause."""
 
 
 class _Row(NamedTuple):
@@ -28,42 +29,94 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+class Table:
+    """The cells below the header, which is the first row to name the label."""
+
+    def __init__(self, content: bytes, label: str, encoding: str) -> None:
+        try:
+            text = content.decode(encoding)
+        except (UnicodeError, LookupError) as error:
+            raise DataError(f"{error}. Save it as UTF-8, or name its --encoding") from error
+        self._delimiter, self.header, self._rows = _table(text, label)
+
+    def decimal_mark(self, columns: list[int]) -> str:
+        return _decimal_mark(self._rows, columns, self._delimiter)
+
+    def texts(self, column: int) -> list[str | None]:
+        return [row.cells[column] or None for row in self._rows]
+
+    def numbers(
+        self, column: int, mark: str, *, gaps: bool = False, advice: str = ""
+    ) -> list[float]:
+        """With `gaps`, an empty cell or one such as NA is NaN."""
+        values = []
+        for line, cells in self._rows:
+            value = _number(cells[column], mark)
+            if value is None and not (gaps and cells[column].casefold() in _MISSING):
+                raise DataError(
+                    f"line {line}, column {self.header[column]!r}: {cells[column]!r} is not a "
+                    f"number with the decimal mark {mark!r}{advice}"
+                )
+            values.append(math.nan if value is None else value)
+        return values
+
+    def labels(self, column: int, mark: str) -> list[Label]:
+        for line, cells in self._rows:
+            if not cells[column]:
+                raise DataError(f"line {line} has no label")
+        return _labels([(line, cells[column]) for line, cells in self._rows], mark)
+
+    def classes(self, columns: list[int], mark: str) -> list[list[Label | None]]:
+        """Columns that must spell their classes alike. A gap is None."""
+        cells = [(row.line, row.cells[column]) for row in self._rows for column in columns]
+        # Among words, "None" or "NA" may well be a class.
+        has_numbers = any(_number(cell, mark) is not None for _, cell in cells)
+        gaps = _MISSING if has_numbers else {""}
+        labels = iter(_labels([each for each in cells if each[1].casefold() not in gaps], mark))
+        found = [None if cell.casefold() in gaps else next(labels) for _, cell in cells]
+        return [found[place :: len(columns)] for place in range(len(columns))]
+
+
 def read_csv(
-    content: bytes, label: str, *, decimal: str | None = None, encoding: str = "utf-8-sig"
+    content: bytes,
+    label: str,
+    *,
+    features: Sequence[str] | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
 ) -> list[tuple[list[float], Label]]:
     """Return each row's features and label. Without `decimal`, the numbers must show theirs."""
-    try:
-        text = content.decode(encoding)
-    except (UnicodeError, LookupError) as error:
-        raise DataError(f"{error}. Save it as UTF-8, or name its --encoding") from error
-    delimiter, header, rows = _table(text, label)
-    target = find_column(header, label)
-    # A first column with no name is the row index that pandas and R write.
-    columns = [i for i, name in enumerate(header) if i != target and (name or i > 0)]
+    table = Table(content, label, encoding)
+    target, columns = find_label_and_features(table.header, label, features)
+    mark = decimal or table.decimal_mark(columns)
+    advice = ". Name the columns to learn from with --features" * (not features)
+    values = [table.numbers(column, mark, advice=advice) for column in columns]
+    return [(x, y) for *x, y in zip(*values, table.labels(target, mark), strict=True)]
+
+
+def find_label_and_features(
+    names: Sequence[str], label: str, features: Sequence[str] | None
+) -> tuple[int, list[int]]:
+    target = find_column(names, label)
+    if features:
+        columns = [find_column(names, name, "--features") for name in features]
+    else:
+        # A first column with no name is the row index that pandas and R write.
+        columns = [i for i, name in enumerate(names) if i != target and (name or i > 0)]
+    if target in columns:
+        raise DataError(f"--features must not name the label, {names[target]!r}")
     if not columns:
         raise DataError(f"there is no column to learn from beside {label!r}")
-    mark = decimal or _decimal_mark(rows, columns, delimiter)
-
-    def feature(row: _Row, column: int) -> float:
-        value = _number(row.cells[column], mark)
-        if value is None:
-            raise DataError(
-                f"line {row.line}, column {header[column]!r}: {row.cells[column]!r} is not a "
-                f"number with the decimal mark {mark!r}. Every column but the label must hold one"
-            )
-        return value
-
-    features = [[feature(row, column) for column in columns] for row in rows]
-    return list(zip(features, _labels(rows, target, mark), strict=True))
+    return target, columns
 
 
-def find_column(names: Sequence[str], wanted: str) -> int:
-    """Return the place of the label column, whatever its letter case and spacing."""
+def find_column(names: Sequence[str], wanted: str, flag: str = "--label") -> int:
+    """Return the place of a column, whatever its letter case and spacing."""
     places = [i for i, name in enumerate(names) if _fold(name) == _fold(wanted)]
     if len(places) != 1:
         raise DataError(
             f"{len(places) or 'no'} columns are named {wanted!r}. "
-            f"Give --label one of: {', '.join(names)}"
+            f"Give {flag} one of: {', '.join(filter(None, names))}"
         )
     return places[0]
 
@@ -147,23 +200,20 @@ def _decimal_mark(rows: list[_Row], columns: list[int], delimiter: str) -> str:
     return "."
 
 
-def _labels(rows: list[_Row], column: int, mark: str) -> list[Label]:
+def _labels(cells: list[tuple[int, str]], mark: str) -> list[Label]:
     """Return numbers or words, refusing slips that would silently make a class of their own."""
     labels: list[Label] = []
     spellings: dict[str, str] = {}
-    for row in rows:
-        cell = row.cells[column]
-        if not cell:
-            raise DataError(f"line {row.line} has no label")
+    for line, cell in cells:
         number = _number(cell, mark)
         labels.append(cell if number is None else number)
         # Single letters are left alone: "a" and "A" are two classes of handwriting.
         first = spellings.setdefault(cell.casefold(), cell)
         if number is None and len(cell) > 1 and first != cell:
-            raise DataError(f"line {row.line}: the label {cell!r} is also spelled {first!r}")
+            raise DataError(f"line {line}: the label {cell!r} is also spelled {first!r}")
         if type(labels[-1]) is not type(labels[0]):
             raise DataError(
-                f"line {row.line}: the label {cell!r} follows {rows[0].cells[column]!r}. "
+                f"line {line}: the label {cell!r} follows {cells[0][1]!r}. "
                 "Use only numbers, or only words"
             )
     return labels

@@ -221,7 +221,12 @@ def main() -> None:
     ):
         try:
             examples = read_examples(
-                spark, args.data, args.label, decimal=args.decimal, encoding=args.encoding
+                spark,
+                args.data,
+                args.label,
+                features=args.features,
+                decimal=args.decimal,
+                encoding=args.encoding,
             )
             data = distribute(examples, args.partitions, args.seed)
         except DataError as error:

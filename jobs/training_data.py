@@ -4,7 +4,7 @@ Only the driver imports this module. What runs on executors is written as nested
 which Spark ships by value, so the job needs no --py-files.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pyspark import RDD
 from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
-from csv_table import DataError, Label, find_column, read_csv
+from csv_table import DataError, Label, find_label_and_features, read_csv
 
 MAX_CLASSES = 10_000
 HELD_OUT_SHARE = 0.2
@@ -40,6 +40,7 @@ def read_examples(
     path: str | None,
     label: str,
     *,
+    features: Sequence[str] | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> "RDD[Example]":
@@ -50,17 +51,24 @@ def read_examples(
 
         x, y = load_digits(return_X_y=True)
         return spark.sparkContext.parallelize(list(zip(x.tolist(), y.tolist(), strict=True)))
+    table = open_table(spark, path)
+    if not isinstance(table, bytes):
+        return _examples(table, label, features)
+    examples = read_csv(table, label, features=features, decimal=decimal, encoding=encoding)
+    return spark.sparkContext.parallelize(examples)
+
+
+def open_table(spark: SparkSession, path: str) -> DataFrame | bytes:
+    """Parquet as a DataFrame, or a CSV file's content."""
     local = None if "://" in path else Path(path).absolute()
     if local and not local.exists():
         raise DataError("there is no such file or folder")
     try:
         if not path.lower().endswith((".csv", ".tsv", ".txt")):
-            return _read_parquet(spark, f"file://{local}" if local else path, label)
-        content = local.read_bytes() if local else _fetch(spark, path)
+            return _read_parquet(spark, f"file://{local}" if local else path)
+        return local.read_bytes() if local else _fetch(spark, path)
     except (OSError, PySparkException) as error:
         raise DataError(str(error).splitlines()[0]) from error
-    examples = read_csv(content, label, decimal=decimal, encoding=encoding)
-    return spark.sparkContext.parallelize(examples)
 
 
 def distribute(examples: "RDD[Example]", partitions: int, seed: int) -> Dataset:
@@ -128,7 +136,7 @@ def _fetch(spark: SparkSession, uri: str) -> bytes:
     return bytes(files[0].content)
 
 
-def _read_parquet(spark: SparkSession, uri: str, label: str) -> "RDD[Example]":
+def _read_parquet(spark: SparkSession, uri: str) -> DataFrame:
     try:
         frame = spark.read.parquet(uri)
     except Exception as error:
@@ -137,25 +145,27 @@ def _read_parquet(spark: SparkSession, uri: str, label: str) -> "RDD[Example]":
             raise
         raise DataError("it is not Parquet, and its name does not end in .csv or .tsv") from error
     # pandas stores a filtered frame's row index as a column.
-    frame = frame.drop("__index_level_0__")
-    target = find_column(frame.columns, label)
-    if len(frame.columns) == 1:
-        raise DataError(f"there is no column to learn from beside {label!r}")
+    return frame.drop("__index_level_0__")
+
+
+def _examples(frame: DataFrame, label: str, features: Sequence[str] | None) -> "RDD[Example]":
+    target, columns = find_label_and_features(frame.columns, label, features)
+    quoted = [f"`{name.replace('`', '``')}`" for name in frame.columns]
+    frame = frame.select(*(quoted[place] for place in (target, *columns)))
     numeric = ("boolean", "tinyint", "smallint", "int", "bigint", "float", "double", "decimal")
     for place, (name, kind) in enumerate(frame.dtypes):
-        if place == target:
+        if place == 0:
             usable = kind.split("(")[0] in (*numeric, "string")
         else:
             usable = kind.removeprefix("array<").rstrip(">").split("(")[0] in (*numeric, "vector")
         if not usable:
             raise DataError(
                 f"column {name!r} is of type {kind}. The label must be a number or text, "
-                "and the other columns numbers, arrays of numbers or vectors"
+                "and features numbers, arrays of numbers or vectors. Choose them with --features"
             )
 
     def example(row: tuple[Any, ...]) -> Example:
-        cells = (*row[:target], *row[target + 1 :])
-        arrays = [cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells]
-        return np.hstack([np.array(a, dtype=np.float64) for a in arrays]).tolist(), row[target]
+        arrays = [cell.toArray() if hasattr(cell, "toArray") else cell for cell in row[1:]]
+        return np.hstack([np.array(a, dtype=np.float64) for a in arrays]).tolist(), row[0]
 
     return frame.rdd.map(example)

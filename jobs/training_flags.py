@@ -14,6 +14,7 @@ def parse_args(argv: list[str] | None = None) -> argparse.Namespace:
     add("--on-error", choices=["warn", "raise"], default="warn", help="if log storage fails")
     add("--data", help="Parquet, or a .csv or .tsv file (default: scikit-learn's digits)")
     add("--label", default="label", help="the column to predict (default: %(default)s)")
+    add("--features", nargs="+", metavar="COLUMN", help="to learn from (default: all others)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="a CSV file's decimal mark")
     add("--encoding", default="utf-8-sig", help="a CSV file's encoding (default: UTF-8)")
     add("--epochs", type=int, default=6, help="passes over the data (default: %(default)s)")
@@ -27,6 +28,8 @@ def parse_args(argv: list[str] | None = None) -> argparse.Namespace:
     add("--metrics-port", type=int, help="serve /metrics on this loopback port; 0 takes any")
     add("--pushgateway", metavar="HOST:PORT", help="push the metrics there when the job ends")
     args = parser.parse_args(argv)
+    if args.features and args.data is None:
+        parser.error("--features must be given with --data")
     if args.checkpoint_every is None:
         args.checkpoint_every = CHECKPOINT_EVERY
     elif args.checkpoint_dir is None:

@@ -55,6 +55,18 @@ def test_the_decimal_option_settles_a_doubt(decimal, value):
     assert read_csv(b"a;label\n1,234;7\n", "label", decimal=decimal) == [([value], 7)]
 
 
+def test_features_are_chosen_by_name():
+    content = b"id,name,width,mass,label\n1,Tom,0.5,1200,cat\n2,,-2,3.25,dog\n"
+    assert read_csv(content, "label", features=["Width", "mass"]) == EXAMPLES
+    for features, message in [
+        (None, "'Tom' is not a number.* with --features"),
+        (["height"], "Give --features one of: id, name, width"),
+        (["mass", "label"], "must not name the label"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            read_csv(content, "label", features=features)
+
+
 def test_another_encoding_must_be_named():
     content = CLEAN.encode("utf-16")
     with pytest.raises(DataError, match="--encoding"):

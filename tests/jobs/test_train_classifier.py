@@ -18,12 +18,12 @@ from training_data import distribute, read_examples
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def submitted(master, output, *args, conf=None):
+def submitted(master, output, *args, conf=None, job="train_classifier.py"):
     home = Path(pyspark.__file__).parent
     command = [home / "bin" / "spark-submit", "--master", master]
     command += ["--properties-file", ROOT / "conf" / "spark-defaults.conf"]
     command += [f"--conf={key}={value}" for key, value in (conf or {}).items()]
-    command += ["--conf", "spark.ui.enabled=false", ROOT / "jobs" / "train_classifier.py", *args]
+    command += ["--conf", "spark.ui.enabled=false", ROOT / "jobs" / job, *args]
     env = os.environ | {
         "SPARK_HOME": str(home),
         "SPARK_LOCAL_IP": "127.0.0.1",

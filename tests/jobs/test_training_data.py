@@ -18,6 +18,12 @@ def test_parquet_numbers_and_arrays_become_features(spark, tmp_path):
     assert read_examples(spark, path, "label").collect() == EXAMPLES
 
 
+def test_parquet_features_are_chosen_by_name(spark, tmp_path):
+    columns = {"name": ["Tom", None], "size.cm": [[0.5, 2], [1.5, 4]], "legs": [1, 3]}
+    path = parquet(tmp_path, label=["cat", "dog"], **columns)
+    assert read_examples(spark, path, "label", features=["legs", "size.cm"]).collect() == EXAMPLES
+
+
 def test_csv_is_read_by_path_and_by_uri(spark, tmp_path):
     file = tmp_path / "pets.CSV"
     file.write_text("a;b;c;label\n1;0,5;2;cat\n3;1,5;4;dog\n")
@@ -29,7 +35,7 @@ def test_csv_is_read_by_path_and_by_uri(spark, tmp_path):
     ("columns", "message"),
     [
         ({"x": [1, 2], "kind": [0, 1]}, "Give --label one of: x, kind"),
-        ({"name": ["a", "b"], "label": [0, 1]}, "column 'name' is of type string"),
+        ({"name": ["a", "b"], "label": [0, 1]}, "column 'name' is of type string.*--features"),
         ({"x": [1, None], "label": [0, 1]}, "1 of 2 rows hold null"),
         ({"x": [1, 2], "label": [0, None]}, "1 of 2 rows hold null"),
         ({"x": [[1], [2, 3]], "label": [0, 1]}, "from 1 to 2 features"),

@@ -1,0 +1,178 @@
+"""Evaluates a model's predictions, whole and by segment, and logs the result for TensorBoard.
+
+    spark-submit --properties-file conf/spark-defaults.conf jobs/evaluate_model.py --log-dir logs
+
+With no --data, it first fits a pyspark.ml model on the Breast Cancer Wisconsin (Diagnostic) data,
+by W. H. Wolberg, W. N. Street and O. L. Mangasarian, which scikit-learn ships.
+"""
+
+import argparse
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import DataFrame, SparkSession
+
+import bigdl_tb
+from bigdl_tb import metrics
+from csv_table import DataError, Table, find_column
+from training_data import open_table
+
+LARGE_RADIUS = 14
+REGULARISATION = 0.05
+_FLAGS_FOR = {
+    "positive=": "--positive",
+    "classes=": "--classes",
+    "max_classes=": "--max-classes",
+    "max_segments=": "--max-segments",
+    "use Multiclass": "use --task multiclass",
+}
+
+
+def parse_args(argv: list[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description="Evaluates predictions, whole and by segment.")
+    add = parser.add_argument
+    add("--log-dir", help="a folder or URI (default: the Spark setting spark.bigdl_tb.logDir)")
+    add("--app-name", default="evaluation", help="the run's folder (default: %(default)s)")
+    add("--step", type=int, default=1, help="of the points, such as a model's version (default: 1)")
+    add("--threshold", type=float, help="binary: the least score that is positive (default: 0.5)")
+    add = parser.add_argument_group("your own predictions").add_argument
+    own = [
+        add("--data", help="Parquet, or a .csv or .tsv file"),
+        add("--task", choices=["binary", "multiclass", "regression"], default="binary"),
+        add("--label", default="label", help="the column of true values (default: %(default)s)"),
+        add("--prediction", help="its column (default: probability if binary, else prediction)"),
+        add("--weight", help="a column of weights (default: none)"),
+        add("--by", nargs="+", default=[], metavar="COLUMN", help="the columns to segment by"),
+        add("--positive", help="binary: the positive class (default: the greater label)"),
+        add("--classes", nargs="+", metavar="NAME", help="multiclass: names for 0, 1, 2, ..."),
+        add("--max-classes", type=int, default=1000, help="(default: %(default)s)"),
+        add("--max-segments", type=int, default=1000, help="(default: %(default)s)"),
+        add("--decimal", choices=[".", ","], metavar="MARK", help="a CSV file's decimal mark"),
+        add("--encoding", default="utf-8-sig", help="a CSV file's encoding (default: UTF-8)"),
+    ]
+    args = parser.parse_args(argv)
+    for flag in own:
+        if args.data is None and getattr(args, flag.dest) != flag.default:
+            parser.error(f"{flag.option_strings[0]} must be given with --data")
+    for name, task in [("threshold", "binary"), ("positive", "binary"), ("classes", "multiclass")]:
+        if getattr(args, name) is not None and args.task != task:
+            parser.error(f"--{name} must be given with --task {task}")
+    args.prediction = args.prediction or ("probability" if args.task == "binary" else "prediction")
+    return args
+
+
+def fit_and_predict(spark: SparkSession) -> DataFrame:
+    """Fit on every other tumour, and predict which of the rest are malignant."""
+    # Imported here, since evaluating your own data needs no scikit-learn.
+    from sklearn.datasets import load_breast_cancer
+
+    rows = [
+        (Vectors.dense(x), 1 - int(benign), "large" if x[0] >= LARGE_RADIUS else "small")
+        for x, benign in zip(*load_breast_cancer(return_X_y=True), strict=True)
+    ]
+    columns = ["features", "label", "size"]
+    train, held_out = (spark.createDataFrame(rows[first::2], columns) for first in (0, 1))
+    model = LogisticRegression(regParam=REGULARISATION).fit(train)
+    return model.transform(held_out).select("label", "probability", "size")
+
+
+def read_predictions(spark: SparkSession, args: argparse.Namespace) -> DataFrame:
+    """Also respells the columns in `args` as the table does."""
+    table = open_table(spark, args.data)
+    if not isinstance(table, bytes):
+        _respell(args, table.columns)
+        return table
+    columns = csv_columns(table, args)
+    kinds = {
+        name: "string" if any(isinstance(x, str) for x in values) else "double"
+        for name, values in columns.items()
+    }
+    schema = ", ".join(f"`{name.replace('`', '``')}` {kind}" for name, kind in kinds.items())
+    return spark.createDataFrame(list(zip(*columns.values(), strict=True)), schema)
+
+
+def csv_columns(content: bytes, args: argparse.Namespace) -> dict[str, list[Any]]:
+    table = Table(content, args.label, args.encoding)
+    _respell(args, table.header)
+    used = [table.header.index(x) for x in (args.label, args.prediction, args.weight) if x]
+    classes = used[: {"regression": 0, "binary": 1, "multiclass": 2}[args.task]]
+    mark = args.decimal or table.decimal_mark(used)
+    columns: dict[int, list[Any]] = {}
+    # With --classes, one column may hold names and the other numbers.
+    for alike in [[place] for place in classes] if args.classes else [classes]:
+        columns |= zip(alike, table.classes(alike, mark), strict=True)
+    for place in used[len(classes) :]:
+        advice = ". For classes, use --task multiclass" * (place == used[1])
+        columns[place] = table.numbers(place, mark, gaps=True, advice=advice)
+    for place in map(table.header.index, args.by):
+        columns.setdefault(place, table.texts(place))
+    return {table.header[place]: values for place, values in columns.items()}
+
+
+def _respell(args: argparse.Namespace, names: list[str]) -> None:
+    for flag in ("label", "prediction", "weight"):
+        if wanted := getattr(args, flag):
+            setattr(args, flag, names[find_column(names, wanted, f"--{flag}")])
+    args.by = [names[find_column(names, wanted, "--by")] for wanted in args.by]
+
+
+def metric_for(frame: DataFrame, args: argparse.Namespace) -> metrics.Metric:
+    columns, weight, positive = (args.label, args.prediction), args.weight, args.positive
+    if args.task == "regression":
+        return metrics.Regression(*columns, weight=weight)
+    if args.task == "multiclass":
+        options = {"classes": args.classes, "max_classes": args.max_classes}
+        return metrics.Multiclass(*columns, weight=weight, **options)
+    if positive is not None and dict(frame.dtypes)[args.label] != "string":
+        try:
+            positive = float({"true": 1, "false": 0}.get(positive.lower(), positive))
+        except ValueError:
+            raise DataError(f"the labels are numbers, unlike --positive {positive}") from None
+    threshold = 0.5 if args.threshold is None else args.threshold
+    return metrics.Binary(*columns, weight=weight, threshold=threshold, positive=positive)
+
+
+def evaluate(
+    spark: SparkSession, run: bigdl_tb.Run, args: argparse.Namespace
+) -> Mapping[str, float]:
+    if args.data is None:
+        frame, by = fit_and_predict(spark), ["size"]
+        specs = {args.task: metric_for(frame, args)}
+        # A real job writes its predictions somewhere. The curves grow while it does.
+        run.watch(frame, specs, by=by).write.format("noop").mode("overwrite").save()
+    else:
+        frame, by = read_predictions(spark, args), args.by
+        specs = {args.task: metric_for(frame, args)}
+    segments = by[0] if len(by) == 1 else by or None
+    return run.evaluate(frame, specs, args.step, by=segments, max_segments=args.max_segments)
+
+
+def with_flags(error: Exception) -> str:
+    """The library's advice names its own arguments."""
+    return re.sub(rf"\b({'|'.join(_FLAGS_FOR)})", lambda found: _FLAGS_FOR[found[0]], str(error))
+
+
+def main() -> None:
+    args = parse_args()
+    with SparkSession.builder.appName(args.app_name).getOrCreate() as spark:
+        try:
+            run = bigdl_tb.Run(args.log_dir, args.app_name)
+        except (ValueError, OSError) as error:
+            sys.exit(f"Cannot log: {error}")
+        try:
+            with run:
+                print(evaluate(spark, run, args))
+        except bigdl_tb.WriteError as error:
+            sys.exit(f"Storage failed: {error}")
+        except (DataError, TypeError, ValueError) as error:
+            sys.exit(f"Cannot evaluate {args.data or 'the model'}: {with_flags(error)}")
+    print(f"\nView the curves with:\n  bigdl-tb serve {shlex.quote(str(run.path))}")
+
+
+if __name__ == "__main__":
+    main()
