@@ -1,9 +1,11 @@
 """Passing a DataFrame's rows through the metrics, on their way to the user's action."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -21,6 +23,43 @@ from bigdl_tb.run.worker.task_log import TaskLog
 _SOURCE = "source"
 # States are sent after a quarter of the time that the task has run, within these.
 _LEAST_SECONDS, _MOST_SECONDS = 1.0, 5.0
+
+
+class _Pacer:
+    """Sends from a thread, since Spark may leave a task's own waiting long between two batches."""
+
+    def __init__(self, send: Callable[[], None], *, is_live: bool) -> None:
+        self._send = send
+        self._error: Exception | None = None
+        self._lock, self._ended = threading.Lock(), threading.Event()
+        if is_live:
+            threading.Thread(target=self._pace, name="bigdl_tb watch", daemon=True).start()
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if self._error:
+                raise self._error
+            yield
+
+    def finish(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._lock:
+            self._ended.set()
+        if kind in (None, GeneratorExit):
+            with self.held():
+                self._send()
+
+    def _pace(self) -> None:
+        started, pause = time.monotonic(), _LEAST_SECONDS
+        while not self._ended.wait(pause):
+            with self._lock:
+                try:
+                    if not self._ended.is_set():
+                        self._send()
+                except Exception as error:  # it must fail the task
+                    self._error = error
+                    return
+            pause = min(max(_LEAST_SECONDS, (time.monotonic() - started) / 4), _MOST_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -46,27 +85,20 @@ class Watch:
         return rows.mapInArrow(self._pass_on, StructType(schema)).toDF(*frame.columns)
 
     def _pass_on(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        rows, log, has_end = Accumulator(self.specs), None, False
-        sent = started = time.monotonic()
+        rows, pacer, has_end = Accumulator(self.specs), None, False
         with contextlib.ExitStack() as block:
             for batch in batches:
                 if len(batch) and batch[_SOURCE][-1].as_py() == END:
                     batch, has_end = batch.slice(0, len(batch) - 1), True
                 if not len(batch):
                     continue
-                log = log or block.enter_context(self._block(batch[_SOURCE][0].as_py()))
-                rows.add([batch.column(place) for place in self.places])
-                pause = min(max(_LEAST_SECONDS, (sent - started) / 4), _MOST_SECONDS)
-                if self.id and time.monotonic() - sent > pause:
-                    self._send(log, rows)
-                    sent = time.monotonic()
-                try:
-                    yield batch.select(range(batch.num_columns - 1))
-                except GeneratorExit:
-                    self._send(log, rows)
-                    raise
-            if log:
-                self._send(log, rows)
+                if pacer is None:
+                    log = block.enter_context(self._block(batch[_SOURCE][0].as_py()))
+                    pacer = _Pacer(partial(self._send, log, rows), is_live=bool(self.id))
+                    block.push(pacer.finish)
+                with pacer.held():
+                    rows.add([batch.column(place) for place in self.places])
+                yield batch.select(range(batch.num_columns - 1))
         if has_end:
             with self._block(END):
                 pass
