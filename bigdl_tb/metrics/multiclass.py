@@ -112,7 +112,7 @@ class Multiclass(Metric):
             inside
         ]
         title = "Confusion" + f" (the largest {len(drawn)} classes)" * (len(drawn) < len(classes))
-        picture = Picture("confusion", (matrix, [names[each] for each in drawn], title))
+        picture = Picture("confusion", (matrix, [names[each] for each in drawn], title, drawn + 1))
         return found | {"by_class": table, "confusion": picture}
 
     def _classes(self, column: columns.Coded, named: bool) -> tuple[list[Any], NDArray[Any]]:

@@ -1,5 +1,6 @@
 """Metrics' pictures. They use no pyplot, which is for one thread and may open windows."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,21 +8,24 @@ from typing import Any
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
 _COLOUR = "#e8710a"
-_NUMBERED_CLASSES = 12
+_NUMBERED_CLASSES = 10
+_SHORT_NAME, _LONGEST_NAME = 3, 20
 _drawing = threading.Lock()  # matplotlib's fonts are shared
 
 
 def draw(paint: Callable[..., None], data: Sequence[Any]) -> NDArray[np.uint8]:
     with _drawing:
-        figure = Figure(figsize=(4.8, 4.4), dpi=100)
+        # Twice the width of TensorBoard's card, which does not smooth what it scales.
+        figure = Figure(figsize=(4, 3.7), dpi=175)
         canvas = FigureCanvasAgg(figure)
-        paint(figure.add_axes((0.15, 0.13, 0.8, 0.79)), *data)
+        paint(figure.add_axes((0.16, 0.14, 0.8, 0.77)), *data)
         canvas.draw()
         return np.array(canvas.buffer_rgba())[..., :3]
 
@@ -37,30 +41,47 @@ def calibration(axes: Any, predicted: Floats, observed: Floats, shares: Floats) 
     axes.scatter(predicted, observed, s=8 + 400 * shares, color=_COLOUR)
 
 
-def confusion(axes: Any, matrix: Floats, names: list[str], title: str) -> None:
+def confusion(axes: Any, matrix: Floats, names: list[str], title: str, rows: Sequence[int]) -> None:
+    """`rows` are the classes' places in their table. They stand in where names do not fit."""
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     axes.imshow(shares, cmap="Oranges", vmin=0, vmax=1)
-    names = [_drawable(name) for name in names]
-    long = max(map(len, names)) > 4
-    style = {"fontsize": 8 if len(names) <= 20 else 6, "parse_math": False}
-    axes.set_xticks(range(len(names)), names, rotation=90 * long, **style)
-    axes.set_yticks(range(len(names)), names, **style)
-    axes.set(title=title, xlabel="Predicted", ylabel="True")
-    if long:
-        axes.set_position((0.27, 0.28, 0.7, 0.64))
-    if len(names) <= _NUMBERED_CLASSES:
-        for (row, column), weight in np.ndenumerate(matrix):
-            colour = "white" if shares[row, column] > 0.6 else "black"
-            text = f"{weight:.0f}" if 10 <= weight < 1e5 else f"{weight:.2g}"
-            size = 9 if len(names) <= 6 else 6
-            axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
+    font, across, up = _font_for("".join(names)), names, names
+    if font is None or max(map(len, names)) > _SHORT_NAME:
+        across = up = [f"#{row}" for row in rows]
+        if font:
+            up = [f"{_shortened(name)} {row}" for name, row in zip(names, up, strict=True)]
+    is_crowded = len(names) > _NUMBERED_CLASSES
+    style = {"fontproperties": font, "fontsize": 6 if is_crowded else 8, "parse_math": False}
+    axes.set_xticks(range(len(names)), across, rotation=90 * is_crowded, **style)
+    axes.set_yticks(range(len(names)), up, **style)
+    axes.set(xlabel="Predicted", ylabel="True" if font else "True (the row in by_class)")
+    axes.figure.suptitle(title)
+    margin = (
+        0.11
+        + max(x.get_window_extent().width for x in axes.get_yticklabels()) / axes.figure.bbox.width
+    )
+    axes.set_position((min(margin, 0.7), 0.15, 0.98 - min(margin, 0.7), 0.75))
+    size = min(9, 75 * (1 - margin) / len(names))
+    for (row, column), weight in () if is_crowded else np.ndenumerate(matrix):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        text = f"{weight:.4g}" if weight < 9999 else EngFormatter(sep="")(float(f"{weight:.3g}"))
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=size)
 
 
-def _drawable(name: str) -> str:
-    """matplotlib would warn of each character that its font lacks."""
-    font = get_font(findfont(FontProperties()))
-    name = name if len(name) <= 12 else f"{name[:6]}…{name[-5:]}"
-    return "".join(each if font.get_char_index(ord(each)) else "?" for each in name)
+def _shortened(name: str) -> str:
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+
+
+def _font_for(text: str) -> FontProperties | None:
+    """The usual font, or else an installed one that has every character, as for Japanese."""
+    # Last Resort has a placeholder for each.
+    others = sorted({f.fname for f in fontManager.ttflist if not f.name.startswith("Last Resort")})
+    for path in [findfont(FontProperties()), *others]:
+        with contextlib.suppress(OSError, RuntimeError):  # removed since it was listed
+            if all(get_font(path).get_char_index(ord(each)) for each in set(f"{text}#…0")):
+                return FontProperties(fname=path)
+    return None
 
 
 def _unit_square(axes: Any, title: str, across: str, up: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from html import escape
 from types import MappingProxyType
 from typing import Any
+from unicodedata import combining, east_asian_width
 
 from bigdl_tb.metrics.outputs import Table, cell_text
 
@@ -92,16 +93,21 @@ def _more(count: int, what: str, where: str) -> str:
     return f"{count:,} more {what} are in {where}" if count > 0 else ""
 
 
+def _width(text: str) -> int:
+    """In a terminal's cells."""
+    return sum(1 + (east_asian_width(each) in "WF") for each in text if not combining(each))
+
+
 def _as_text(rows: list[list[str]], note: str, width: int) -> str:
     """Columns that do not fit go on below, beside the first one again."""
     first, *others = (
-        [cell.rjust(size) if place else cell.ljust(size) for cell in column]
+        [" " * (size - _width(x)) + x if place else x + " " * (size - _width(x)) for x in column]
         for place, column in enumerate(zip(*rows, strict=True))
-        for size in [max(map(len, column))]
+        for size in [max(map(_width, column))]
     )
     pages = [first]
     for column in others:
-        if pages[-1] is not first and len(pages[-1][0]) + 2 + len(column[0]) > width:
+        if pages[-1] is not first and _width(pages[-1][0]) + 2 + _width(column[0]) > width:
             pages.append(first)
         pages[-1] = [f"{line}  {cell}" for line, cell in zip(pages[-1], column, strict=True)]
     return "\n\n".join("\n".join(page) for page in pages) + (f"\n{note}" if note else "")

@@ -58,7 +58,9 @@ def last(run, tag, summary="validation"):
         {" LABEL ": LABELS[:, None] > 0, "P": np.column_stack([1 - SCORES, SCORES])},
         {"label": LABELS.tolist(), "p": [decimal.Decimal(str(x)) for x in SCORES]},
         pa.table({"label": LABELS, "p": [[1 - x, x] for x in SCORES]}),
-        pa.record_batch({"p": SCORES, "label": pa.array(LABELS.astype(str)).dictionary_encode()}),
+        pa.RecordBatch.from_pydict(
+            {"p": SCORES, "label": pa.array(LABELS.astype(str)).dictionary_encode()}
+        ),
         pd.DataFrame({"label": pd.array(LABELS), "p": [Vectors.dense(1 - x, x) for x in SCORES]}),
         pd.DataFrame({"label": pd.Categorical(np.where(LABELS, "yes", "no")), "p": SCORES}),
     ],
@@ -98,7 +100,7 @@ def test_calls_add_up_a_failed_block_does_not_and_aggregate_gives_the_same(run):
             assert (pr[0][0], pr[1][0]) == (sum(LABELS[rows]), sum(1 - LABELS[rows]))
         pictures = tb.read_images(run.path).to_pylist()
         assert sorted(row["tag"] for row in pictures) == ["clicks/calibration", "clicks/roc"]
-        assert Image.open(io.BytesIO(pictures[0]["image"])).size == (480, 440)
+        assert Image.open(io.BytesIO(pictures[0]["image"])).size == (700, 647)
         shutil.rmtree(Path(run.path, "validation"))
         rebuild(locate(run.path), pytest.fail)
 
