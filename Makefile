@@ -5,7 +5,7 @@ DIST ?= dist
 # What the job needs beside bigdl_tb[hdfs]. The training job's digits come with scikit-learn.
 PACKAGES ?= scikit-learn
 NODE_PYTHON ?=
-CORE_TESTS := $(addprefix tests/,format storage writer reader checkpoint run cli test_recipes.py \
+CORE_TESTS := $(addprefix tests/,format storage writer reader checkpoint metrics run cli test_recipes.py \
 	spark/test_ml.py spark/test_streaming.py spark/test_xgboost.py board/test_server.py board/test_tab.py)
 
 VENV := .venv

@@ -106,14 +106,14 @@ def category(column: pa.Array) -> tuple[Coded, Missing]:
 
 def predicted_class(column: pa.Array) -> tuple[Coded, Missing]:
     """A class, or the place of the highest score."""
-    if not pa.types.is_nested(column.type):
+    if not _is_nested(column.type):
         return category(column)
     matrix, missing = _matrix(column, "classes, or vectors of scores")
     return Coded(list(range(matrix.shape[1])), matrix.argmax(axis=1)), missing
 
 
 def plain(column: pa.Array) -> tuple[pa.Array, Missing]:
-    if pa.types.is_nested(column.type):
+    if _is_nested(column.type):
         raise TypeError("single values")
     return column, _is_missing(column)
 
@@ -177,7 +177,7 @@ def _matrix(column: pa.Array, wanted: str) -> tuple[Floats, Missing]:
         matrix, rows = np.full((len(there), widths[0]), np.nan), matrix
         matrix[there] = rows
     missing = np.isnan(matrix)
-    return matrix, missing.any(axis=1) if missing.any() else ~there
+    return matrix, np.asarray(missing.any(axis=1)) if missing.any() else ~there
 
 
 def _dense(vectors: pa.StructArray) -> pa.Array:
@@ -198,6 +198,10 @@ def _is_missing(column: pa.Array) -> Missing:
 def _is_number(kind: pa.DataType) -> bool:
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
     return any(test(kind) for test in tests) or pa.types.is_null(kind)
+
+
+def _is_nested(kind: pa.DataType) -> bool:
+    return kind.num_fields > 0  # pyarrow 15's own test misses lists of a fixed size
 
 
 def _is_text(kind: pa.DataType) -> bool:
