@@ -4,16 +4,21 @@ import os
 import socket
 import subprocess
 
+import numpy as np
 import psutil
 import pyspark
 import pytest
 
-from tests.support import eventually, run_python, stored_scalars
+from tests.metrics.support import assert_binary
+from tests.support import curve, eventually, run_python, stored_scalars
 
 JOB = """
-import json, sys, time
+import json, pathlib, sys, time
 from pyspark import SparkConf, SparkContext, TaskContext
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql import SparkSession, functions as sql
 import bigdl_tb
+from bigdl_tb import metrics
 
 conf = SparkConf().setMaster(sys.argv[2]).setAppName("app").setAll([
     ("spark.speculation", "true"),
@@ -31,7 +36,28 @@ with SparkContext(conf=conf) as spark, bigdl_tb.Run(sys.argv[1]) as run:
         if (context.partitionId(), context.attemptNumber()) == (3, 0):
             time.sleep(100)
         return [context.attemptNumber()]
-    print(json.dumps(spark.parallelize(range(100), 4).mapPartitions(task).collect()))
+    attempts = spark.parallelize(range(100), 4).mapPartitions(task).collect()
+
+    def straggling(frame, name, folder=sys.argv[1]):
+        def task(batches):
+            context = TaskContext.get()
+            yield from batches
+            partition, attempt = context.partitionId(), context.attemptNumber()
+            pathlib.Path(folder, f"{name}.{partition}.{attempt}").touch()
+            if (partition, attempt) == (3, 0):
+                time.sleep(100)
+        return frame.mapInArrow(task, frame.schema)
+
+    p = sql.col("id") * 37 % 101 / 100
+    frame = SparkSession(spark).range(0, 1000, 1, 4).select(
+        (p + sql.col("id") % 7 / 10 > 0.8).alias("label"),
+        array_to_vector(sql.array(1 - p, p)).alias("probability"),
+        (sql.col("id") % 2).alias("odd"),
+    )
+    specs = {"clicks": metrics.Binary("label", "probability")}
+    result = run.evaluate(straggling(frame, "evaluate"), specs, 1, by="odd")
+    straggling(run.watch(frame, specs, by="odd"), "watch").count()
+print(json.dumps([attempts, dict(result), dict(result.by[1])]))
 """
 
 
@@ -70,7 +96,16 @@ def two_hosts(tmp_path, monkeypatch):
 
 
 def test_a_speculative_copy_counts_once(tmp_path, two_hosts):
-    attempts = json.loads(run_python(JOB, tmp_path, two_hosts, seconds=240).splitlines()[-1])
+    output = run_python(JOB, tmp_path, two_hosts, seconds=280)
+    attempts, whole, odd = json.loads(output.splitlines()[-1])
     assert attempts[3] == 1
     assert len(stored_scalars(tmp_path / "app/executors", "sum")) >= 5
     assert stored_scalars(tmp_path / "app/train", "sum") == [(1, sum(range(100)))]
+
+    assert {"evaluate.3.1", "watch.3.1"} <= {path.name for path in tmp_path.iterdir()}
+    for found, folder, ids in [(whole, "", np.arange(1000)), (odd, "odd=1", np.arange(1, 1000, 2))]:
+        scores = ids * 37 % 101 / 100
+        assert_binary(found, scores + ids % 7 / 10 > 0.8, scores, prefix="clicks/")
+        for tag in ("clicks/auc", "clicks/count"):
+            last = curve(tmp_path / "app/watch" / folder, tag)[-1]
+            assert last == (1000, pytest.approx(found[tag]))

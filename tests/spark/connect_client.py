@@ -5,9 +5,27 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 
 import bigdl_tb
+from bigdl_tb import metrics
+
+
+def measure(spark, run, rows):
+    rows = [(label, Vectors.dense(1 - p, p), country) for label, p, country in rows]
+    frame = spark.createDataFrame(rows, ["label", "probability", "country"])
+    specs = {"clicks": metrics.Binary("label", "probability")}
+    result = run.evaluate(frame, specs, 1, by="country")
+    watched = run.watch(frame, specs, by="country")
+    found = {"all": dict(result), "DE": dict(result.by["DE"])}
+    found["is_unchanged"] = (watched.schema, watched.collect()) == (frame.schema, rows)
+    watched.filter("label = 1").count()  # no row counts twice
+    try:
+        run.evaluate(frame, {"bad": metrics.Binary("country", "probability")}, 1)
+    except ValueError as error:
+        found["error"] = str(error)
+    return found
 
 
 def main(folder):
@@ -34,9 +52,10 @@ def main(folder):
 
             for _ in range(2):  # computed again, it must count once
                 spark.range(0, 101, 1, 2).mapInArrow(log_rows, "id long").collect()
+            measured = measure(spark, run, json.loads((folder / "scored.json").read_text()))
         bigdl_tb.register_data_source(spark)
         rows = spark.read.format("tfevents").load("tree").collect()
-        result = {"session": type(spark).__module__, "rows": rows}
+        result = {"session": type(spark).__module__, "rows": rows, "metrics": measured}
         (folder / "result.json").write_text(json.dumps(result))
     finally:
         spark.stop()

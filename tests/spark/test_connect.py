@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.metrics.support import assert_binary, predictions
 from tests.spark.logs import write_tree
 from tests.support import curve
 
@@ -23,8 +24,10 @@ def run_client(name, folder, *args):
             os.killpg(client.pid, signal.SIGKILL)  # with its JVM
 
 
-def test_a_run_and_the_data_source_under_spark_connect(tmp_path):
+def test_a_run_its_metrics_and_the_data_source_under_spark_connect(tmp_path):
     rows = write_tree(tmp_path / "tree")
+    scored = predictions(600)[["label", "p", "country"]]
+    scored.to_json(tmp_path / "scored.json", orient="values", double_precision=15)
     run_client("connect_client.py", tmp_path)
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["session"] == "pyspark.sql.connect.session"
@@ -32,6 +35,20 @@ def test_a_run_and_the_data_source_under_spark_connect(tmp_path):
     train, ids = tmp_path / "logs/connected/train", np.arange(101)
     assert curve(train, "Loss") == [(step, np.float32(np.mean(ids**step))) for step in (1, 2)]
     assert curve(train, "Rows") == [(1, 101)]
+
+    measured = result["metrics"]
+    assert measured["is_unchanged"]
+    assert measured["error"].count("\n") == 0
+    assert "column 'country' must hold a negative and a positive class" in measured["error"]
+    for key, folder, part in [
+        ("all", "", scored),
+        ("DE", "country=DE", scored.query("country == 'DE'")),
+    ]:
+        assert_binary(measured[key], part.label, part.p, prefix="clicks/")
+        for tag in ("clicks/auc", "clicks/count"):
+            value = pytest.approx(measured[key][tag])
+            assert curve(train.parent / "validation" / folder, tag) == [(1, value)]
+            assert curve(train.parent / "watch" / folder, tag)[-1] == (len(scored), value)
 
 
 @pytest.mark.parametrize("mode", ["connect", "classic"])
