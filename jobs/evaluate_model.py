@@ -107,7 +107,7 @@ def csv_columns(content: bytes, args: argparse.Namespace) -> dict[str, list[Any]
     for alike in [[place] for place in classes] if args.classes else [classes]:
         columns |= zip(alike, table.classes(alike, mark), strict=True)
     for place in used[len(classes) :]:
-        advice = ". For classes, use --task multiclass" * (place == used[1])
+        advice = ". If it holds classes, use --task multiclass" * (place == used[1])
         columns[place] = table.numbers(place, mark, gaps=True, advice=advice)
     for place in map(table.header.index, args.by):
         columns.setdefault(place, table.texts(place))
@@ -159,6 +159,8 @@ def with_flags(error: Exception) -> str:
 
 def main() -> None:
     args = parse_args()
+    # A node's locale may lack the letters of a segment's name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with SparkSession.builder.appName(args.app_name).getOrCreate() as spark:
         try:
             run = bigdl_tb.Run(args.log_dir, args.app_name)
