@@ -24,7 +24,7 @@ def scored(spark, gates):
         for gate in gates:
             while not gate.exists():
                 time.sleep(0.1)
-            for _ in range(2):  # Spark holds back the end of the last batch
+            for _ in range(5):  # Spark holds back the last batches
                 p, pets = np.random.default_rng(0).random(ROWS), ["<b>", "ねこ"] * (ROWS // 2)
                 yield pa.record_batch([p > 0.3, p, pets], ["label", "p", "pet"])
 
@@ -52,16 +52,16 @@ def test_curves_grow_and_overlay_and_pictures_follow(spark, tmp_path):
         try:
             page.goto(f"{url}?tagFilter=clicks/auc$#timeseries")
             gates[0].touch()
-            assert eventually(rows_shown, 90) <= 2 * ROWS
+            assert eventually(rows_shown, 90) <= 5 * ROWS
             gates[1].touch()
-            eventually(lambda: rows_shown() > 2 * ROWS, 30)
+            eventually(lambda: rows_shown() > 5 * ROWS, 30)
         finally:
             for gate in gates:
                 gate.touch()
-        assert action.result() == 6 * ROWS
+        assert action.result() == 15 * ROWS
         run.flush()
         eventually(
-            lambda: rows_shown() == 6 * ROWS and page.get_by_role("tab", name="Images").count()
+            lambda: rows_shown() == 15 * ROWS and page.get_by_role("tab", name="Images").count()
         )
 
         for tab, selector, text in [
