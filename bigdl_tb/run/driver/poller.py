@@ -147,7 +147,9 @@ class Poller:
             # Evidence counts only once every file has been read after it was seen.
             marks = self.reducer.ready()
             resting = [] if asked else self.reducer.resting()
-        running = running_stages() if resting else None
+        running = (
+            running_stages() if resting or (self._watches.are_under_way and not asked) else None
+        )
         for record in self._new_records(closing):
             with self._or_read_anew():
                 block = self.reducer.add(record)
@@ -162,7 +164,7 @@ class Poller:
                 return
             self._write(self.reducer.settle(None if settle else marks))
             self._write(self.reducer.settle_rested(resting, running))
-            self._watches.write(asked=asked)
+            self._watches.write(asked=asked, settle=settle, running=running)
             if settle:
                 self._watches.warn_of_unfinished(closing=closing)
         self._learn()

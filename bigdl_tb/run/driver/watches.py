@@ -62,13 +62,21 @@ class Watches:
         except Exception as error:  # such as a third class, in another partition
             self._give_up(watch, error)
 
-    def write(self, *, asked: bool) -> None:
+    @property
+    def are_under_way(self) -> bool:
+        return any(w.passes and not w.is_illustrated for w in list(self._watches.values()))
+
+    def write(self, *, asked: bool, settle: bool, running: set[int] | None) -> None:
+        """`running` are Spark's stages from before the last reading, if it could be asked."""
         started = time.monotonic()
         if asked or started >= self._rested:
             for watch in list(self._watches.values()):
                 try:
                     if watch.passes and watch in self._watches.values():
-                        self._write(watch, watch.passes, asked)
+                        # The last partition can end before another task has had its first row.
+                        is_quiet = not asked and watch.passes.version == watch.version
+                        has_ended = is_quiet and watch.passes.stages.isdisjoint(running or ())
+                        self._write(watch, watch.passes, settle or has_ended)
                 except Exception as error:
                     self._give_up(watch, error)
             self._rested = time.monotonic() + _REST_FACTOR * (time.monotonic() - started)
@@ -85,16 +93,15 @@ class Watches:
                     "its curves end short"
                 )
 
-    def _write(self, watch: _Watch, passes: "Passes", asked: bool) -> None:
+    def _write(self, watch: _Watch, passes: "Passes", has_ended: bool) -> None:
         is_new, is_whole = passes.version != watch.version, passes.is_whole
-        # A task that has just begun is not yet known of, so pictures wait for a quiet poll.
-        illustrates = is_whole and (asked or not is_new) and (is_new or not watch.is_illustrated)
-        if not is_new and not illustrates and (watch.step is not None or not is_whole):
+        illustrates = is_whole and has_ended and (is_new or not watch.is_illustrated)
+        if not is_new and not illustrates:
             return
         tallies = passes.tallies()
         step = watch.specs.rows_in(tallies)
-        if is_new and not is_whole and step <= (watch.step or 0):
-            return  # a task has failed, and its retry has not caught up
+        if not illustrates and not (is_whole and step) and step <= (watch.step or 0):
+            return  # no rows yet; or a task has failed, and its retry has not caught up
         outputs = watch.specs.outputs(tallies, pictures=illustrates)
         with self._figures.lock:
             if watch.step is None:

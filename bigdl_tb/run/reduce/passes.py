@@ -26,6 +26,7 @@ class _Total:
 class Passes:
     def __init__(self, specs: Specs, warn: Callable[[str], None]) -> None:
         self.version = 0  # grows when `tallies` may have changed
+        self.stages: set[int] = set()
         self._specs, self._warn = specs, warn
         self._mixed = _Total()  # several actions can make one whole, as beside a cache
         self._by_pass: dict[Any, _Total] = {}
@@ -43,6 +44,7 @@ class Passes:
 
     def add(self, record: Record, block: Block) -> None:
         partition, specs = record.share, self._specs
+        self.stages.add(record.stage or 0)
         if partition == END:
             self._reached_end |= record.state == "ok"
             return
