@@ -64,9 +64,9 @@ class Binary(Metric):
 
     def add(self, state: list[_Class], *values: Any) -> list[_Class]:
         labels, scores, weights = values[0], values[1], values[2] if len(values) > 2 else None
-        self._require_two([labels.values[code] for code in labels.present()])
-        new = []
-        for code in labels.present():
+        present, new = labels.present(), []
+        self._require_two([labels.values[code] for code in present])
+        for code in present:
             rows = labels.codes == code
             own = np.compress(rows, scores), None if weights is None else np.compress(rows, weights)
             new.append(self._of_class(labels.values[code], *own))

@@ -43,7 +43,11 @@ class Binning(NamedTuple):
 
     def of(self, keys: Keys, weights: Floats | None = None) -> Bins:
         """Of ascending keys."""
-        return self._limited(Bins(0, keys, np.ones(len(keys)) if weights is None else weights))
+        if weights is not None:
+            return Bins(0, keys, weights).at(self._shift_for(keys, 0))
+        shift = self._shift_for(keys, 0)
+        starts = run_starts(keys := keys >> shift)
+        return Bins(shift, keys[starts], np.diff(starts, append=len(keys)).astype(float))
 
     def merge(self, parts: Sequence[Any]) -> Bins:
         found = [Bins(*part) for part in parts if len(part[1])]
@@ -53,16 +57,16 @@ class Binning(NamedTuple):
         keys = np.concatenate([part.keys >> (shift - part.shift) for part in found])
         order = keys.argsort(kind="stable")
         weights = np.concatenate([part.weights for part in found])
-        return self._limited(Bins(shift, keys[order], weights[order]))
+        bins = Bins(shift, keys[order], weights[order])
+        return bins.at(self._shift_for(bins.keys, shift))
 
-    def _limited(self, bins: Bins) -> Bins:
-        more = 0
-        if len(bins.keys) > self.limit:
+    def _shift_for(self, keys: Keys, shift: int) -> int:
+        if len(keys) > self.limit:
             # Two neighbours stay apart until their highest differing bit is dropped.
-            differences = (bins.keys[1:] ^ bins.keys[:-1]).view(np.uint64)
+            differences = (keys[1:] ^ keys[:-1]).view(np.uint64)
             differences.partition(-self.limit)
-            more = int(differences[-self.limit]).bit_length()
-        return bins.at(min(bins.shift + more, self.most_shift))
+            shift += int(differences[-self.limit]).bit_length()
+        return min(shift, self.most_shift)
 
 
 def keys_of(ascending: Floats) -> Keys:

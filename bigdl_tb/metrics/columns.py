@@ -35,6 +35,8 @@ class Coded:
         return len(self.codes)
 
     def present(self) -> list[int]:
+        if len(self.values) <= 2:  # much faster
+            return [code for code in range(len(self.values)) if (self.codes == code).any()]
         return np.flatnonzero(np.bincount(self.codes)).tolist()
 
 
@@ -97,7 +99,9 @@ def category(column: pa.Array) -> tuple[Coded, Missing]:
     """1, 1.0 and True are one class."""
     if not (_is_number(column.type) or _is_text(column.type)):
         raise TypeError("numbers, booleans or text")
-    found, missing = coded(column), _is_missing(column)
+    found = coded(column)
+    has_gaps = any(x is None or x != x for x in found.values)
+    missing = _is_missing(column) if has_gaps else np.zeros(len(column), bool)
     if not found.is_text:
         whole = [int(x) if x is not None and x % 1 == 0 else x and float(x) for x in found.values]
         found = replace(found, values=whole)

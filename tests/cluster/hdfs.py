@@ -167,7 +167,7 @@ class HdfsCluster:
             name = entry["pathSuffix"]
             if entry["type"] == "DIRECTORY":
                 self.download(f"{path}/{name}", target / name)
-            else:
+            elif not name.endswith(".tmp"):  # of a failed put, whose block may be on no DataNode
                 request = f"{url}/{urllib.parse.quote(name)}", {"op": "OPEN", **user}
                 (target / name).write_bytes(self._through_a_datanode(*request))
 

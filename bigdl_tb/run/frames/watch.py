@@ -10,7 +10,6 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.sql import functions as sql
 from pyspark.sql.types import StructField, StructType
 
 from bigdl_tb.metrics.specs import Specs
@@ -71,15 +70,17 @@ class Watch:
     id: str | None  # a stream needs none: each of its batches is an ordinary step
 
     def applied_to(self, frame: Any) -> Any:
-        rows, source = numbered(frame), sql.spark_partition_id()
+        # In SQL text, since each Column object costs several calls to the JVM.
+        rows, source = numbered(frame), "spark_partition_id()"
+        names = [f"c{place}" for place in range(len(frame.columns))]
         if self.id:
             # Spark comes to this last partition only in an action that wants every row. The union
             # also stops it from working out `source` on the driver, as it would for local data.
-            end = frame.sparkSession.range(1, numPartitions=1).select(sql.lit(END).alias(_SOURCE))
+            end = frame.sparkSession.sql(f"select {END} as {_SOURCE} from range(0, 1, 1, 1)")
             rows = rows.unionByName(end, allowMissingColumns=True)
-            source = sql.coalesce(sql.col(_SOURCE), source)
+            source = f"coalesce({_SOURCE}, {source})"
         # Taken here, a partition's number outlasts a later union or coalesce.
-        rows = rows.withColumn(_SOURCE, source)
+        rows = rows.selectExpr(*names, f"{source} as {_SOURCE}")
         fields = enumerate(frame.schema.fields)
         schema = [StructField(f"c{n}", f.dataType, f.nullable, f.metadata) for n, f in fields]
         return rows.mapInArrow(self._pass_on, StructType(schema)).toDF(*frame.columns)
