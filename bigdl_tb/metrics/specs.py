@@ -117,6 +117,10 @@ class Specs:
         return all(map(Tallying.figures_agree, self.combiners.values(), first, second))
 
     @property
+    def prefixes(self) -> tuple[str, ...]:
+        return tuple(f"{name}/" for name in self.combiners)
+
+    @property
     def segment_prefix(self) -> str:
         return segments.segment_name(self.by[:1], [""][: len(self.by)])
 

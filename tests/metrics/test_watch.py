@@ -126,6 +126,17 @@ def test_a_later_watch_of_the_same_tags_takes_their_curve(spark, run):
     assert curve(f"{run.path}/watch", "id/p100")[-1] == (20, 19)
 
 
+@pytest.mark.parametrize("on_rerun", ["resume", "replace"])
+def test_so_does_a_watch_of_a_later_run(spark, tmp_path, on_rerun):
+    for rows in (20, 50, 30):
+        with tb.Run(tmp_path, "app", on_rerun=on_rerun) as run:
+            run.watch(
+                spark.range(rows, numPartitions=1).selectExpr("id", "1 as s"), IDS, by="s"
+            ).count()
+        for folder in ("watch", "watch/s=1"):
+            assert curve(f"{run.path}/{folder}", "id/p100") == [(rows, rows - 1)]
+
+
 def test_the_curve_grows_while_one_stage_runs(spark, run, tmp_path):
     def slow(batches):
         for batch in batches:

@@ -63,21 +63,29 @@ class Figures:
     def drop(self, summary: str, specs: "Specs", steps: Span, tags: tuple[str, ...] = ()) -> None:
         """What this run has stored of these specs, or of their `tags`, to be stored again."""
         segments = segment_summary(summary, specs.segment_prefix) if specs.by else None
-        prefixes = tags or tuple(f"{name}/" for name in specs.combiners)
+        prefixes = tags or specs.prefixes
         for outlet in self._outlets.all():
             if outlet.name == summary or (segments and outlet.name.startswith(segments)):
                 outlet.drop_own(prefixes, steps)
 
-    def store(self, summary: str, step: int, by_segment: Mapping[str, "Outputs"]) -> None:
+    def store(
+        self,
+        summary: str,
+        step: int,
+        by_segment: Mapping[str, "Outputs"],
+        anew: tuple[str, ...] = (),
+    ) -> None:
+        """The tags that start with one of `anew` have no use for their earlier runs' points."""
         from bigdl_tb.metrics.outputs import as_stored
 
         engines = set()
         for segment, outputs in by_segment.items():
             outlet = self._outlets[segment_summary(summary, segment)]
+            outlet.take_over(anew)
             for tag, value in as_stored(outputs).items():
                 if not (isinstance(value, float) and math.isnan(value)):
                     point = Curve.of([step], [time.time()], [value])
-                    outlet.put_own(tag, (step, step), step, point.events(tag), 1)
+                    outlet.put_own(tag, (step, step), None if anew else step, point.events(tag), 1)
             engines.add(outlet.engine)
         for engine in engines:
             engine.hurry()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from time import time
 
-from bigdl_tb.format.checks import MIN_STEP
+from bigdl_tb.format.checks import MAX_STEP, MIN_STEP
 from bigdl_tb.format.events import resume_events
 from bigdl_tb.format.scalars import encode_scalar
 from bigdl_tb.reader.files import RunFiles
@@ -29,7 +29,8 @@ class Outlet:
         self.name, self.folder, self.engine = name, spec.folder / name, engine
         self.resumer = (Replacer if spec.replaces else Resumer)(self.folder, warn)
         self.touched = False  # since the driver last looked
-        self._id, self._replaces = spec.id, spec.replaces
+        self._id, self._started, self._replaces = spec.id, spec.started, spec.replaces
+        self._taken_over: set[str] = set()
         self._earlier: RunFiles | None = None
         self._below = "" if engine.folder == self.folder else name
         self._lock = threading.RLock()
@@ -49,6 +50,7 @@ class Outlet:
             curves = read_stored(run, on_read, whole=False).curves if ends is None else {}
             with self._lock:
                 self.resumer.learn(curves) if ends is None else self.resumer.learn_ends(ends)
+                self._drop_earlier(tuple(self._taken_over))
                 self.touched |= self.owes_rewrite
             on_read()
 
@@ -89,6 +91,13 @@ class Outlet:
                 if tag.startswith(prefixes) and overlap(own, steps):
                     self._drops.append((tag, steps, time()))
                     self.touched = True
+
+    def take_over(self, prefixes: tuple[str, ...]) -> None:
+        """Have the earlier runs' points taken away, at all steps of the tags that start so."""
+        with self._lock:
+            if not self._taken_over.issuperset(prefixes):
+                self._taken_over.update(prefixes)
+                self._drop_earlier(prefixes)
 
     def put_settled(self, settled: Settled) -> None:
         with self._lock:
@@ -147,6 +156,11 @@ class Outlet:
         with self._lock:
             self._paid = owed
             del self._drops[: len(drops)]
+
+    def _drop_earlier(self, prefixes: tuple[str, ...]) -> None:
+        tags = [tag for tag in self.resumer.ends if tag.startswith(prefixes)]
+        self._drops += [(tag, (MIN_STEP, MAX_STEP), self._started) for tag in tags]
+        self.touched |= bool(tags)
 
     def _of_others(self, run: RunFiles) -> RunFiles:
         return replace(run, files=[each for each in run.files if not each.name.endswith(self._id)])

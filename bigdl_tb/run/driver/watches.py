@@ -112,7 +112,7 @@ class Watches:
                 outputs = {"": watch.specs.pictures_in(outputs[""])}
             if is_new and watch.pictures:  # they were drawn too early
                 self._figures.drop(watch.summary, watch.specs, (MIN_STEP, MAX_STEP), watch.pictures)
-            self._figures.store(watch.summary, step, outputs)
+            self._figures.store(watch.summary, step, outputs, watch.specs.prefixes)
         watch.pictures = tuple(watch.specs.pictures_in(outputs[""]))
         watch.step, watch.version, watch.is_illustrated = step, passes.version, illustrates
         if illustrates and (
