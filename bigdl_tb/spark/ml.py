@@ -68,7 +68,7 @@ class _Target:
             if self._run:
                 for name, trial in trials:
                     _log(self._run.summary(f"{self._kind}/{folder.name}/{name}"), trial)
-                self._run.train.flush()
+                self._run._live_driver("flush").flush(settle=False)
                 return str(folder)
             try:
                 for name, trial in trials:

@@ -4,8 +4,8 @@ import contextlib
 import math
 import struct
 import threading
-import warnings
 from collections import defaultdict
+from collections.abc import Callable
 
 from bigdl_tb.storage.location import Location
 from bigdl_tb.writer.sink import AnySink, Discard, sink_for
@@ -20,13 +20,18 @@ def addressed(below: str, records: bytes) -> bytes:
 
 
 class FanOut:
-    """A sink for `addressed` records, which go to folders below its own."""
+    """A sink for `addressed` records, which go to folders below its own.
+
+    With `on_lost`, a folder that has a file in its way is given up, and holds up no other.
+    """
 
     file: Location | None = None
     due = math.inf
 
-    def __init__(self, folder: Location, suffix: str) -> None:
-        self._folder, self._suffix = folder, suffix
+    def __init__(
+        self, folder: Location, suffix: str, on_lost: Callable[[str], None] | None = None
+    ) -> None:
+        self._folder, self._suffix, self._on_lost = folder, suffix, on_lost
         self.segmented = not folder.store.grows
         self._sinks: dict[str, AnySink] = {}
         self._unsent: dict[str, list[bytes]] = defaultdict(list)  # none, once its sink has them
@@ -75,11 +80,12 @@ class FanOut:
             self._unsent[name] = []
             self._sinks[name].write(b"".join(chunks))
         else:
-            try:
-                (self._folder / name).require_folder()
-            except ValueError as error:  # no retry mends that, and the other folders are waiting
-                self._sinks[name] = Discard()
-                warnings.warn(str(error), RuntimeWarning, stacklevel=1)
+            if self._on_lost:
+                try:
+                    (self._folder / name).require_folder()
+                except ValueError as error:
+                    self._sinks[name] = Discard()
+                    self._on_lost(f"cannot write to {self._folder / name}: {error}")
             self._sinks[name].retry()
         if self._sinks[name].segmented:
             self.segmented = True

@@ -187,5 +187,7 @@ def test_failed_storage_follows_on_error(tuned, tmp_path):
     run = tb.Run(tmp_path, "app", timeout_millis=1000)
     with run, pytest.warns(RuntimeWarning, match="cannot write"):
         tb.log_tuning(run, tuned["model"])
+    with tb.Run(tmp_path, "app", on_error="raise") as run, pytest.raises(tb.WriteError):
+        tb.log_tuning(run, tuned["model"])
     with pytest.raises(tb.WriteError):
         tb.log_tuning(tb.TrainSummary(tmp_path, "app", timeout_millis=100), tuned["model"])

@@ -61,14 +61,13 @@ class Corrector:
         disturbances = self._presence.disturbances
         everything = disturbances > self._disturbances or (last and disturbances)
         self._disturbances = disturbances
-        for outlet in self._outlets.all():
-            if outlet.touched or everything:
-                outlet.touched = False
-                if disturbances or outlet.owes_rewrite:
-                    self._to_check[outlet.name] = None
-                with self._lock:
-                    for series, steps in outlet.take_clashes():
-                        reducer.write_again(series, steps)
+        touched = self._outlets.touched(clear=True)
+        for outlet in self._outlets.all() if everything else touched:
+            if disturbances or outlet.owes_rewrite:
+                self._to_check[outlet.name] = None
+            with self._lock:
+                for series, steps in outlet.take_clashes():
+                    reducer.write_again(series, steps)
 
     def _correct(self, reducer: Reducer) -> None:
         with self._lock:

@@ -40,7 +40,7 @@ class Driver:
         self.before_close: list[Callable[[float], None]] = []
         lifetime.watch(self)
         live_here.add(spec.id)
-        self.outlets = Outlets(spec, self._patience, resume_step, self._warn)
+        self.outlets = Outlets(spec, self._patience, resume_step, self._warn, self._on_lost)
         self._presence = Presence(spec, self._on_removal)
         self.figures = Figures(self.outlets)
         self.watches = Watches(self.figures, self._warn)
@@ -201,7 +201,9 @@ class Driver:
             self._spec.fail(error)
 
     def _on_removal(self) -> None:
-        text = f"{self._spec.folder} was removed while the run was live, with what it had logged"
+        self._on_lost(f"{self._spec.folder} was removed while the run was live, with its logs")
+
+    def _on_lost(self, text: str) -> None:
         if self._spec.raises:
             self._deferred = self._deferred or WriteError(text)
         else:

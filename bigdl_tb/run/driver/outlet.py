@@ -24,11 +24,16 @@ _IN_PLACE_BYTES = 256 << 10
 
 class Outlet:
     def __init__(
-        self, name: str, spec: RunSpec, engine: Engine, warn: Callable[[str], None]
+        self,
+        name: str,
+        spec: RunSpec,
+        engine: Engine,
+        warn: Callable[[str], None],
+        touch: Callable[[], object],
     ) -> None:
         self.name, self.folder, self.engine = name, spec.folder / name, engine
         self.resumer = (Replacer if spec.replaces else Resumer)(self.folder, warn)
-        self.touched = False  # since the driver last looked
+        self._touch = touch  # has the driver look at it
         self._id, self._started, self._replaces = spec.id, spec.started, spec.replaces
         self._taken_over: set[str] = set()
         self._earlier: RunFiles | None = None
@@ -51,7 +56,6 @@ class Outlet:
             with self._lock:
                 self.resumer.learn(curves) if ends is None else self.resumer.learn_ends(ends)
                 self._drop_earlier(tuple(self._taken_over))
-                self.touched |= self.owes_rewrite
             on_read()
 
     def store_extents(self) -> None:
@@ -69,6 +73,7 @@ class Outlet:
         with self._lock:
             self.resumer.resume(step)
             self._put(resume_events(step), 2)
+            self._touch()
 
     def add_scalar(self, tag: str, value: float, step: int) -> None:
         with self._lock:
@@ -90,7 +95,7 @@ class Outlet:
             for tag, own in self._own.items():
                 if tag.startswith(prefixes) and overlap(own, steps):
                     self._drops.append((tag, steps, time()))
-                    self.touched = True
+                    self._touch()
 
     def take_over(self, prefixes: tuple[str, ...]) -> None:
         """Have the earlier runs' points taken away, at all steps of the tags that start so."""
@@ -160,7 +165,7 @@ class Outlet:
     def _drop_earlier(self, prefixes: tuple[str, ...]) -> None:
         tags = [tag for tag in self.resumer.ends if tag.startswith(prefixes)]
         self._drops += [(tag, (MIN_STEP, MAX_STEP), self._started) for tag in tags]
-        self.touched |= bool(tags)
+        self._touch()
 
     def _of_others(self, run: RunFiles) -> RunFiles:
         return replace(run, files=[each for each in run.files if not each.name.endswith(self._id)])
@@ -175,7 +180,8 @@ class Outlet:
             self._put(resume_events(first), 2)
         if others and (both := overlap(others, steps)):
             self._clashes[tag] = joined(self._clashes.get(tag), both)
-        self._highest, self.touched = max(self._highest, steps[1]), True
+        self._highest = max(self._highest, steps[1])
+        self._touch()
 
     def _put(self, events: bytes, count: int) -> None:
         self.engine.put(self._addressed(events), count)

@@ -157,7 +157,7 @@ class Poller:
                     self._watches.add(record, block)
                 if self.reducer.is_over_limit or not self._answers % 16:
                     self._write(self.reducer.shed())
-        self._outlets.open(self.reducer.summaries)
+        self._outlets.open(self.reducer.take_new_summaries())
         self._learn()
         with self._or_read_anew():
             if self._stopped:
@@ -174,7 +174,7 @@ class Poller:
         recover(self._spec, manifest, self._outlets, self._warn, self._on_answer)
 
     def _learn(self) -> None:
-        for outlet in self._outlets.all():
+        for outlet in self._outlets.touched():
             outlet.learn(self._on_answer)
 
     def _new_records(self, everything: bool) -> Iterator[Record]:

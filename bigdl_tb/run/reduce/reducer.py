@@ -44,7 +44,6 @@ class Reducer:
         warned: Warned | None = None,
     ) -> None:
         self.series: dict[Key, Series] = {}
-        self.summaries: dict[str, None] = {}  # that the series are in
         self.attempts = Attempts()
         self.steps = steps  # values outside are ignored
         self.warned: Warned = set() if warned is None else warned
@@ -54,6 +53,7 @@ class Reducer:
         self._pending, self._remembered = _Sizes(), _Sizes()
         self._ready: dict[Series, Ready | None] = {}  # as last worked out
         self._rests: dict[Series, Rest] = {}  # of series that have had nothing since
+        self._new_summaries: dict[str, None] = {}
         self._moved: set[str] = set()  # summaries whose `parts` have come further since
 
     @property
@@ -64,7 +64,6 @@ class Reducer:
         """One that can be given all records again, and writes no step a second time."""
         reducer = Reducer(self._warn, self.steps, self.warned)
         reducer.series = {key: series.restarted() for key, series in self.series.items()}
-        reducer.summaries = self.summaries
         return reducer
 
     def add(self, record: Record) -> Block:
@@ -91,6 +90,11 @@ class Reducer:
                 doubted.reconsider(steps, also_forgotten=likely)
                 self._note(doubted)
         return block
+
+    def take_new_summaries(self) -> list[str]:
+        """Those of the series that have come since the last call."""
+        names, self._new_summaries = list(self._new_summaries), {}
+        return names
 
     def write_again(self, series: Series, steps: Span) -> None:
         """Have these steps among the corrections, whether or not they have changed."""
@@ -202,7 +206,7 @@ class Reducer:
             raise ValueError("no summary has such a name")
         place, combiner = (summary, values.tag), find(values.combiner)
         series = self.series[key] = Series(key, place, combiner, self._warn_of)
-        self.summaries[summary] = None
+        self._new_summaries[summary] = None
         return series
 
     def _warn_of(self, series: Series, step: int, kind: str, text: str) -> None:
