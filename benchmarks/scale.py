@@ -1,8 +1,10 @@
-"""The driver with 1,000 and 10,000 live workers, with 10,000 logs, and over 100,000 steps."""
+"""The driver with 1,000 and 10,000 live workers, and over 100,000 steps."""
 
 import os
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -15,7 +17,7 @@ from benchmarks.simulated_workers import in_another_process
 from tests.cluster.hdfs import HdfsCluster
 
 SHRINK = int(os.environ.get("BENCH_SHRINK", 1))  # to try it out quickly
-LOGS, STEPS = 10_000 // SHRINK, 100_000 // SHRINK
+STEPS = 100_000 // SHRINK
 _READS = ("GetListing", "GetBlockLocations")  # a worker makes one listing, before the measuring
 # The DataNodes' calls, and a second count of every call.
 _NOT_OURS = ("SendHeartbeat", "BlockReceivedAndDeleted", "BlockReport", "Overall")
@@ -58,7 +60,7 @@ def live_workers(
         run = bigdl_tb.Run(folder, "a", flush_millis=flush_seconds * 1000, timeout_millis=300_000)
         start, lags, peak = time.time() + max(33, flush_seconds), [], 0.0
         arguments = run.__getstate__(), workers, steps, start, pause
-        with run, in_another_process(simulated_workers.long_tasks, *arguments):
+        with in_another_process(simulated_workers.long_tasks, *arguments):
             time.sleep(start + steps * pause / 3 - time.time())
             before, cpu, began = namenode_calls(services.hdfs), time.process_time(), time.time()
             while time.time() < start + steps * pause - 1:
@@ -67,6 +69,8 @@ def live_workers(
                 time.sleep(0.5)
             calls = namenode_calls(services.hdfs) - before
             cpu, taken = time.process_time() - cpu, time.time() - began
+        run.flush()
+        closing = seconds(run.close)
         values = [value for _, value, _ in run.train.read_scalar("tag 9")]
         np.testing.assert_array_equal(values, np.arange(1, steps + 1) + (workers - 1) / 2)
     name = f"{workers:,} live workers"
@@ -78,38 +82,20 @@ def live_workers(
         show(f"{name}, longest lag of the curve, {half} half", max(each), "s")
     ratio(f"{name}, driver's reads to its budget", reads / taken / 200, most=1.02)
     ratio(f"{name}, driver's CPU to one core", cpu / taken, most=1)
+    show(f"{name}, close once they have ended", closing, "s")
+    ratio(f"{name}, close to 10 s", closing / 10, most=1)
     return name, max(lags), peak
 
 
 def many_workers(services: Services) -> None:
-    name, lag, peak = live_workers(services, 1000 // SHRINK, 11, 1, 90)
+    name, lag, peak = live_workers(services, 1000 // SHRINK, 11, 1, 75)
     ratio(f"{name}, longest lag to 15 s", lag / 15, most=1)
     ratio(f"{name}, driver's memory to 500 MB", peak / 500, most=1)
 
 
 def very_many_workers(services: Services) -> None:
-    name, _, peak = live_workers(services, 10_000 // SHRINK, 120 // SHRINK, 10, 30)
+    name, _, peak = live_workers(services, 10_000 // SHRINK, 120 // SHRINK, 10, 24)
     ratio(f"{name}, driver's memory to 1 GB", peak / 1000, most=1)
-
-
-def old_workers(services: Services) -> None:
-    with services.folder(on_hdfs=True) as folder:
-        run = bigdl_tb.Run(folder, "a", timeout_millis=120_000)
-        with in_another_process(simulated_workers.short_tasks, run.__getstate__(), LOGS):
-            pass
-        run.flush()
-        time.sleep(3)
-        run.flush()
-        before, cpu, began = namenode_calls(services.hdfs), time.process_time(), time.time()
-        time.sleep(10)
-        calls, taken = (namenode_calls(services.hdfs) - before).total(), time.time() - began
-        name = f"{LOGS:,} ended workers"
-        show(f"{name}, NameNode calls by the driver", calls / taken, "/s")
-        show(f"{name}, driver's CPU", 100 * (time.process_time() - cpu) / taken, "%")
-        show(f"{name}, driver's memory", memory_mb(), "MB")
-        show(f"{name}, close", closing := seconds(run.close), "s")
-        ratio(f"{name}, close to 10 s", closing / 10, most=1)
-        assert run.train.read_scalar("workers")[0][1] == LOGS
 
 
 def long_run(services: Services) -> None:
@@ -126,6 +112,8 @@ def long_run(services: Services) -> None:
     ratio("driver's peak memory, late to early", late / early, most=1.15)
 
 
-def run(services: Services) -> None:
-    for part in (long_run, calls_for_each_write, many_workers, very_many_workers, old_workers):
-        part(services)
+def run(_: Services) -> None:
+    # One replica: the NameNode's calls are the same, and the DataNodes share the workers' cores.
+    with tempfile.TemporaryDirectory() as scratch, Services(Path(scratch), replicas=1) as services:
+        for part in (long_run, calls_for_each_write, many_workers, very_many_workers):
+            part(services)

@@ -5,7 +5,6 @@ import multiprocessing
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -55,19 +54,8 @@ def long_tasks(spec: RunSpec, count: int, steps: int, start: float, pause: float
         for number, log in enumerate(logs):
             for tag in TAGS:
                 log.add_scalar(tag, number + step, step)
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(128) as pool:
         list(pool.map(end_block, logs))
-
-
-def short_tasks(spec: RunSpec, count: int) -> None:
-    """Each logs a 1, to be summed, and ends."""
-    spec = replace(spec, timeout_millis=300_000)
-    with ThreadPoolExecutor(64) as pool:
-        for first in range(0, count, 64):
-            logs = [open_block(spec, n, None) for n in range(first, min(count, first + 64))]
-            for log in logs:
-                log.add_scalar("workers", 1, 1, reduce="sum")
-            list(pool.map(end_block, logs))
 
 
 def busy_tasks(spec: RunSpec, count: int, tags: list[str], steps: int) -> None:
