@@ -1,10 +1,8 @@
 """The driver with 1,000 and 10,000 live workers, and over 100,000 steps."""
 
 import os
-import tempfile
 import time
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -58,7 +56,7 @@ def live_workers(
     """Each logs ten tags after each `pause`. Returns a name, the lag and the driver's memory."""
     with services.folder(on_hdfs=True) as folder:
         run = bigdl_tb.Run(folder, "a", flush_millis=flush_seconds * 1000, timeout_millis=300_000)
-        start, lags, peak = time.time() + max(33, flush_seconds), [], 0.0
+        start, lags, peak = time.time() + max(40, flush_seconds), [], 0.0
         arguments = run.__getstate__(), workers, steps, start, pause
         with in_another_process(simulated_workers.long_tasks, *arguments):
             time.sleep(start + steps * pause / 3 - time.time())
@@ -88,13 +86,13 @@ def live_workers(
 
 
 def many_workers(services: Services) -> None:
-    name, lag, peak = live_workers(services, 1000 // SHRINK, 11, 1, 75)
+    name, lag, peak = live_workers(services, 1000 // SHRINK, 20, 1, 90)
     ratio(f"{name}, longest lag to 15 s", lag / 15, most=1)
     ratio(f"{name}, driver's memory to 500 MB", peak / 500, most=1)
 
 
 def very_many_workers(services: Services) -> None:
-    name, _, peak = live_workers(services, 10_000 // SHRINK, 120 // SHRINK, 10, 24)
+    name, _, peak = live_workers(services, 10_000 // SHRINK, 240 // SHRINK, 10, 72 // SHRINK)
     ratio(f"{name}, driver's memory to 1 GB", peak / 1000, most=1)
 
 
@@ -112,8 +110,6 @@ def long_run(services: Services) -> None:
     ratio("driver's peak memory, late to early", late / early, most=1.15)
 
 
-def run(_: Services) -> None:
-    # One replica: the NameNode's calls are the same, and the DataNodes share the workers' cores.
-    with tempfile.TemporaryDirectory() as scratch, Services(Path(scratch), replicas=1) as services:
-        for part in (long_run, calls_for_each_write, many_workers, very_many_workers):
-            part(services)
+def run(services: Services) -> None:
+    for part in (long_run, calls_for_each_write, many_workers, very_many_workers):
+        part(services)

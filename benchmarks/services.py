@@ -15,21 +15,20 @@ from tests.cluster.hdfs import HdfsCluster
 
 
 class Services(contextlib.ExitStack):
-    def __init__(self, scratch: Path, replicas: int = 3) -> None:
+    def __init__(self, scratch: Path) -> None:
         super().__init__()
-        self._scratch, self._replicas = scratch, replicas
+        self._scratch = scratch
         self._numbers = itertools.count()
 
     @cached_property
     def hdfs(self) -> HdfsCluster:
-        cluster = HdfsCluster(self._scratch / "hdfs", full_speed=True, replicas=self._replicas)
+        cluster = HdfsCluster(self._scratch / "hdfs", full_speed=True)
         # Or the NameNode's counters would be up to 10 s old.
         (cluster.conf_dir / "hadoop-metrics2.properties").write_text("*.periodMillis=200\n")
         self.enter_context(cluster)
         # A real cluster's JVMs are warm.
         with bigdl_tb.TrainSummary(cluster.uri, "warm-up") as summary:
-            # With one replica, closing a file often waits 0.4 s for the DataNode's report.
-            for step in range(800 if self._replicas > 1 else 50):
+            for step in range(800):
                 summary.add_scalar("x", 1.0, step)
                 summary.flush()
             steps = np.arange(8_000_000)

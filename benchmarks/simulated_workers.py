@@ -54,7 +54,7 @@ def long_tasks(spec: RunSpec, count: int, steps: int, start: float, pause: float
         for number, log in enumerate(logs):
             for tag in TAGS:
                 log.add_scalar(tag, number + step, step)
-    with ThreadPoolExecutor(128) as pool:
+    with ThreadPoolExecutor(16) as pool:
         list(pool.map(end_block, logs))
 
 

@@ -47,10 +47,7 @@ _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class HdfsCluster:
     """A cluster whose data, settings, logs and ports live in `folder`, and survive restarts."""
 
-    def __init__(
-        self, folder: str | os.PathLike[str], *, full_speed: bool = False, replicas: int = 3
-    ) -> None:
-        self._replicas = replicas
+    def __init__(self, folder: str | os.PathLike[str], *, full_speed: bool = False) -> None:
         # The optimising compiler slows the start, but benchmarks want what production has.
         self._compiler = f"-XX:TieredStopAtLevel={4 if full_speed else 1}"
         self.folder = Path(folder).resolve()
@@ -224,7 +221,6 @@ class HdfsCluster:
             "dfs.namenode.http-address": self._address("http"),
             "dfs.datanode.hostname": HOST,
             # A DataNode is dead after 2 rechecks and 10 heartbeats: 12 s, not 10.5 minutes.
-            "dfs.replication": str(self._replicas),
             "dfs.heartbeat.interval": "1",
             "dfs.namenode.heartbeat.recheck-interval": "1000",
             "dfs.namenode.safemode.extension": "0",
