@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from bigdl_tb import Run
 from tests.board.support import get, served
-from tests.board.tab_logs import simulate
+from tests.board.tab_logs import record, simulate, store
 from tests.browser import watch_for_trouble
 from tests.support import eventually
 
@@ -182,3 +182,16 @@ def test_the_empty_state_gives_way_to_a_job_under_the_python_loader(tmp_path, pa
         expect(page.locator("#empty")).to_be_empty()
         assert get(url, "data/plugins_listing")["bigdl_tb"]["enabled"]
     expect(page.locator("#warnings")).to_contain_text("Cannot reach TensorBoard")
+
+
+def test_a_retry_that_straggles_is_shown_as_both(tmp_path, page, serve):
+    workers = {n: [record(1, n, 0, 2.0)] for n in range(1, 4)}
+    workers[0] = [
+        record(1, 0, 0, 1.0, state="failed", error="MemoryError", values=[]),
+        record(1, 0, 1.5, 9.0, retry=1),
+    ]
+    store(tmp_path / "job", workers)
+    page.goto(f"{serve(tmp_path)}data/plugin_entry.html?name=bigdl_tb")
+    expect(page.locator("#timeline rect.slow")).to_have_count(1)
+    assert page.locator("#timeline .mark.retry").count() == 1
+    assert_tooltip(page, "#timeline .mark.retry", "Straggler")

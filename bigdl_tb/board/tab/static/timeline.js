@@ -106,7 +106,8 @@ export function timeline({ workers, attempts, saves, since }, width, zoom, onZoo
     const box = bar(attempt.start, attempt.seconds, rows.get(attempt.worker), name === "ok" ? 1 : 3, () => explain(attempt));
     boxes.push(box);
     if (name === "ok") plain += `M${box.x} ${box.y}h${box.width}v${box.height}h${-box.width}z`;
-    else marked.push([name, box]);
+    // A straggler has no mark of its own, so one that is a retry keeps the retry's.
+    else marked.push([name, box, name === "slow" && attempt.retry ? "retry" : name]);
   }
   if (saves.length) chart.append(label("checkpoints", TOP));
   for (const [end, seconds, step] of saves.filter(([end, seconds]) => inView(end - seconds, seconds))) {
@@ -116,11 +117,11 @@ export function timeline({ workers, attempts, saves, since }, width, zoom, onZoo
   }
   chart.append(svg("path", { class: "bar ok", d: plain }));
   const order = ["save", "running", "slow", "retry", "lost", "failed"];
-  for (const [name, box] of marked.sort((a, b) => order.indexOf(a[0]) - order.indexOf(b[0]))) {
+  for (const [name, box, symbol] of marked.sort((a, b) => order.indexOf(a[0]) - order.indexOf(b[0]))) {
     const { lines, ...place } = box;
     box.marked = name !== "running";
     chart.append(svg("rect", { class: `bar ${name}`, ...place }));
-    if (MARKS[name]) chart.append(mark(name, box.x + box.width / 2, box.y + box.height / 2));
+    if (MARKS[symbol]) chart.append(mark(symbol, box.x + box.width / 2, box.y + box.height / 2));
   }
 
   explainOnHover(chart, (px, py) => {
