@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,16 @@ def test_uneven_and_empty_partitions_on_hdfs(shares, hdfs, hdfs_dir):
             shares.foreach(partial(logged, run, step))
     assert_exact(run, (1, 2, 3))
     assert hdfs.open_files(hdfs_dir.removeprefix(hdfs.uri)) == []
+
+
+def test_a_clock_that_steps_back_before_the_close_loses_no_point(shares, tmp_path, monkeypatch):
+    # Python's clock is now an hour behind the time that Spark has noted for the stage's end.
+    behind = mock.Mock(wraps=time, time=lambda: time.time() - 3600)
+    monkeypatch.setattr("bigdl_tb.run.driver.poller.time", behind)
+    monkeypatch.setattr("bigdl_tb.run.driver.poller._POLL_SECONDS", 3600)  # only `close` reads
+    with tb.Run(tmp_path, "app") as run:
+        shares.foreach(partial(logged, run, 1))
+    assert_exact(run, (1,))
 
 
 def test_each_worker_process_has_one_folder_and_one_file(shares, run, tmp_path):

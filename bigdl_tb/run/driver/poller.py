@@ -170,6 +170,25 @@ class Poller:
         self._presence.begin(self._recover)
         self._presence.renew(look=asked)
         running = running_stages() if self._watches.are_under_way and not asked else None
+        self._read_and_judge(settle, closing)
+        if asked and self.judge.needs_another_reading:
+            self._read_and_judge(settle, closing)
+        with self._or_read_anew():
+            if self._stopped:
+                return
+            self.reducer.end_reading()
+            if closing and settle:
+                self.reducer.end()
+            self._log.put_settled(self.reducer.settle(patient=not settle))
+            self._watches.write(asked=asked, settle=settle, running=running)
+            if settle:
+                self._watches.warn_of_unfinished(closing=closing)
+        self._late_values.correct(self.reducer, now=asked)
+        self._figures.do_chores()
+        self._log.put_in_order(now=settle, on_progress=self._on_answer)
+
+    def _read_and_judge(self, settle: bool, closing: bool) -> None:
+        """Give the reducer the workers' new records, and then the verdicts on their stages."""
         read_from = time.time()
         for worker, record in self._new_records(closing):
             with self._or_read_anew():
@@ -190,16 +209,6 @@ class Poller:
                 return
             for verdict in verdicts:
                 self.reducer.add(verdict)
-            self.reducer.end_reading()
-            if closing and settle:
-                self.reducer.end()
-            self._log.put_settled(self.reducer.settle(patient=not settle))
-            self._watches.write(asked=asked, settle=settle, running=running)
-            if settle:
-                self._watches.warn_of_unfinished(closing=closing)
-        self._late_values.correct(self.reducer, now=asked)
-        self._figures.do_chores()
-        self._log.put_in_order(now=settle, on_progress=self._on_answer)
 
     def _announce(self, settle: bool) -> None:
         if not self._stopped:  # otherwise the reading was cut short

@@ -5,6 +5,7 @@ docs/concepts/exactness.md.
 """
 
 import logging
+import math
 import os
 import re
 import time
@@ -17,7 +18,13 @@ from bigdl_tb.run import backchannel
 from bigdl_tb.run.driver import plans
 from bigdl_tb.run.driver.run_log import RunLog
 from bigdl_tb.run.driver.spark_monitor import SparkMonitor
-from bigdl_tb.run.driver.status_store import MAX_EVENT_DELAY_SECONDS, Json, Snapshot, seconds_of
+from bigdl_tb.run.driver.status_store import (
+    MAX_EVENT_DELAY_SECONDS,
+    Json,
+    Snapshot,
+    StatusStore,
+    seconds_of,
+)
 from bigdl_tb.run.layout import EXECUTORS, worker_folder
 from bigdl_tb.run.reduce import gaps
 from bigdl_tb.run.reduce.passes import Pass
@@ -47,13 +54,17 @@ class Judge:
         )
         self._unstored: dict[tuple[Any, str], Record] = {}  # by stage and use
         self._ended: dict[tuple[float, int], float] = {}  # stages not yet judged, and since when
+        self.needs_another_reading = False  # a stage may have ended while the logs were read
 
     def verdicts(self, passes: list[Pass], read_from: float) -> list[Record]:
         """Return verdicts for the passes whose stage had ended by the time `read_from`.
 
-        That is when the last reading of the logs began, so those stages' records have been read.
-        The verdicts are stored first, so that `aggregate` reaches the same points. Raises OSError.
+        Call this after each reading of the logs, with the time at which it began: those stages'
+        records have then been read. A stage that an earlier call saw to have ended is judged
+        whatever its time, since the clock may have been set back. The verdicts are stored first,
+        so that `aggregate` reaches the same points. Raises OSError.
         """
+        self.needs_another_reading = False
         new = [
             pass_
             for pass_ in passes
@@ -80,9 +91,12 @@ class Judge:
         except Exception as error:  # py4j's, from a Spark that differs or that is stopping
             _log.debug("no verdicts: %r", error)
             snapshot = None
+        ended_before = set(self._ended)
         for pass_ in passes:
             try:
-                verdict = self._judge(snapshot, pass_, read_from)
+                verdict = self._judge(
+                    snapshot, pass_, math.inf if pass_.stage in ended_before else read_from
+                )
             except Exception as error:
                 _log.debug("no verdict on stage %s: %r", pass_.stage[1], error)
                 verdict = Verdict("unseen")
@@ -97,21 +111,20 @@ class Judge:
         if stage not in snapshot.ended_stages:
             return None
         since = self._ended.setdefault(pass_.stage, time.monotonic())
+        # Whether no more of the stage's events are on their way to the status store.
         is_current = snapshot.is_drained or time.monotonic() - since > MAX_EVENT_DELAY_SECONDS
-        return _verdict(snapshot, pass_, read_from, is_current)
+        attempts = snapshot.attempts(stage)
+        if not attempts or attempts[-1]["status"] not in ("COMPLETE", "FAILED"):
+            return Verdict("unseen") if is_current else None
+        if seconds_of(attempts[-1]["completionTime"]) > read_from:
+            self.needs_another_reading = True
+            return None
+        return _verdict(snapshot.store, attempts, pass_)
 
 
-def _verdict(snapshot: Snapshot, pass_: Pass, read_from: float, is_current: bool) -> Verdict | None:
-    """Return the verdict on a pass, or None if it is too early to say.
-
-    `is_current` says that no more of the stage's events are on their way to the status store.
-    """
+def _verdict(store: StatusStore, attempts: list[Json], pass_: Pass) -> Verdict | None:
+    """Return the verdict on a pass whose stage has ended, or None if its action may go on."""
     assert pass_.use
-    store, attempts = snapshot.store, snapshot.attempts(pass_.stage[1])
-    if not attempts or attempts[-1]["status"] not in ("COMPLETE", "FAILED"):
-        return Verdict("unseen") if is_current else None
-    if seconds_of(attempts[-1]["completionTime"]) > read_from:
-        return None
     picture = store.picture(pass_.stage[1])
     verdict = _of_stage(attempts, pass_.use, picture)
     plan, has_ended, has_failed = (
