@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import bigdl_tb as tb
+from bigdl_tb.run.reduce.reducer import Reducer
 from bigdl_tb.storage.local import LocalStore
 from tests.run.support import log, ours
 from tests.support import curve, scalar_event
@@ -88,3 +89,18 @@ def test_a_long_history_may_take_longer_than_the_timeout(tmp_path, monkeypatch):
     real = LocalStore.read
     monkeypatch.setattr(LocalStore, "read", slow)
     tb.Run(tmp_path, "app", timeout_millis=500, on_error="raise").close()
+
+
+@pytest.mark.slow
+def test_working_out_the_points_may_take_longer_than_the_timeout(tmp_path, monkeypatch):
+    def slow(reducer, *, patient=False):
+        time.sleep(0 if patient else 2.5)
+        return real(reducer, patient=patient)
+
+    real = Reducer.settle
+    with tb.Run(tmp_path, "app", timeout_millis=1000, on_error="raise") as run:
+        log(run, [(1, 5)])
+        with monkeypatch.context() as patch:
+            patch.setattr(Reducer, "settle", slow)
+            run.flush()
+        assert ours(f"{run.path}/train", "Loss") == [(1, 5)]
