@@ -100,15 +100,15 @@ def evaluate(
 
 
 def _collect(rows: Any, job: _Job) -> list[Any]:
-    is_narrow, schema = transfer.has_narrow_rows(rows, job.specs), transfer.SCHEMA
-    rows = job.grouped.query(rows, job.specs) if job.grouped else rows
+    schema = transfer.SCHEMA
+    sent = job.grouped.query(rows, job.specs) if job.grouped else rows
     if job.grouped and job.mergers == 1 and not job.specs.by:  # Spark has merged them already
-        merged, stages = rows.coalesce(1).mapInArrow(partial(_tally_and_merge, job), schema), 1
+        merged, stages = sent.coalesce(1).mapInArrow(partial(_tally_and_merge, job), schema), 1
     else:
-        states = rows.mapInArrow(partial(_tally, job), schema).repartition(job.mergers, "route")
+        states = sent.mapInArrow(partial(_tally, job), schema).repartition(job.mergers, "route")
         merged, stages = states.mapInArrow(partial(_merge, job), schema), 2
     with on_driver():
-        return transfer.collect_narrow(merged, stages) if is_narrow else list(merged.collect())
+        return transfer.collect(merged, rows, job.specs, own_functions=stages)
 
 
 def _tally_and_merge(job: _Job, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

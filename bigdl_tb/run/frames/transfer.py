@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from bigdl_tb.metrics.binary import Binary
 from bigdl_tb.metrics.specs import Specs
+from bigdl_tb.run.driver.plans import PYTHON_NODE
 from bigdl_tb.run.frames.rows import classic_context
 from bigdl_tb.run.pyspark_private import physical_plan
 
@@ -25,34 +26,23 @@ _BY_ROWS = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "4096",  # what its Parquet reader holds at once
 }
 # A line of a plan that runs Python, or that reads an RDD, which may do so out of the plan's sight.
-_PYTHON_NODE = re.compile(r"^.*(?:Python|Pandas|Arrow|RDD)", re.MULTILINE)
+_MAY_RUN_PYTHON = re.compile(rf"^.*(?:{PYTHON_NODE.pattern}|RDD)", re.MULTILINE)
 
 
-def has_narrow_rows(rows: Any, specs: Specs) -> bool:
-    """Return whether no column holds bytes or nested values, other than a `Binary`'s two scores."""
-    from pyspark.sql.types import AtomicType, BinaryType
-
-    metrics = (combiner.metric for combiner in specs.combiners.values())
-    scores = {name for metric in metrics if isinstance(metric, Binary) for name in metric.columns}
-    return all(
-        isinstance(field.dataType, AtomicType) and not isinstance(field.dataType, BinaryType)
-        for name, field in zip(specs.columns, rows.schema, strict=False)
-        if name not in scores
-    )
-
-
-def collect_narrow(job: Any, own_functions: int) -> list[Any]:
-    """Collect a DataFrame that sends narrow rows to Python, with batches limited by rows alone.
+def collect(job: Any, rows: Any, specs: Specs, own_functions: int) -> list[Any]:
+    """Collect `job`, which evaluates `rows`. Where that is safe, only a count limits a batch.
 
     To limit a batch's bytes, Spark 4 measures it after each row, which takes up to five times as
-    long as the rest of the transfer. The limit stays if the user has set either one, or if the job
-    has Python functions beyond our `own_functions`: theirs may be given wide rows, such as images.
+    long as the rest of the transfer. That limit stays if the rows are wide, if the user has set
+    either limit, or if the job has Python functions beyond our `own_functions`: theirs may be given
+    wide rows, such as images.
     """
     context, settings = classic_context(job), job.sparkSession.conf
     if (
         context is None
+        or not _has_narrow_rows(rows, specs)
         or any(settings.get(key, None) or context.getLocalProperty(key) for key in _BY_ROWS)
-        or len(_PYTHON_NODE.findall(physical_plan(job))) > own_functions
+        or len(_MAY_RUN_PYTHON.findall(physical_plan(job))) > own_functions
     ):
         return list(job.collect())
     # Tasks read their SQL settings from this thread's properties, so the session is left alone.
@@ -63,6 +53,19 @@ def collect_narrow(job: Any, own_functions: int) -> list[Any]:
     finally:
         for key in _BY_ROWS:
             context.setLocalProperty(key, None)
+
+
+def _has_narrow_rows(rows: Any, specs: Specs) -> bool:
+    """Return whether no column holds bytes or nested values, other than a `Binary`'s two scores."""
+    from pyspark.sql.types import AtomicType, BinaryType
+
+    metrics = (combiner.metric for combiner in specs.combiners.values())
+    scores = {name for metric in metrics if isinstance(metric, Binary) for name in metric.columns}
+    return all(
+        isinstance(field.dataType, AtomicType) and not isinstance(field.dataType, BinaryType)
+        for name, field in zip(specs.columns, rows.schema, strict=False)
+        if name not in scores
+    )
 
 
 def packed(items: Iterable[tuple[int, Any]], sender: int) -> Iterator[pa.RecordBatch]:
