@@ -46,8 +46,7 @@ def parse_time(typed: str) -> datetime:
 def parse_day(typed: str) -> date:
     """Return the day as it is written, whatever time and zone follow it. Raises ValueError."""
     with raising_instead(ValueError(f"there is no day {typed!r:.80}: write one like 2026-03-05")):
-        # Java's schedulers end a time with its zone, as in [Europe/Berlin].
-        return _parse(re.sub(r"\[[\w/+-]+\]\s*$", "", typed), ignoretz=True).date()
+        return _day(typed)
 
 
 def parse_step(typed: str) -> int | date:
@@ -57,7 +56,7 @@ def parse_step(typed: str) -> int | date:
     with raising_instead(
         ValueError(f"write a whole number, or a day as 2026-03-07, not {typed!r:.80}")
     ):
-        return parse_day(typed)
+        return _day(typed)
 
 
 def argument_type(parse: Callable[[str], _T]) -> Callable[[str], _T]:
@@ -81,6 +80,11 @@ def raising_instead(error: ValueError) -> Iterator[None]:
         raise
     except (ValueError, OverflowError):
         raise error from None
+
+
+def _day(typed: str) -> date:
+    # Java's schedulers end a time with its zone, as in [Europe/Berlin].
+    return _parse(re.sub(r"\[[\w/+-]+\]\s*$", "", typed), ignoretz=True).date()
 
 
 def _parse(typed: str, **zone_options: Any) -> datetime:
