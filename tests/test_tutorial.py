@@ -34,6 +34,8 @@ def test_the_tutorial(tmp_path, command):
     assert "already here" in command("demo", "--notebook").stderr
     book = nbformat.read(tmp_path / "tutorial.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in book.cells)
+    # IPython ignores the failure of a `!` command, which would otherwise show only as missing text.
+    book.cells.append(nbformat.v4.new_code_cell("assert _exit_code == 0, _exit_code"))
     nbclient.execute(book, cwd=tmp_path, timeout=200)
 
     outputs = [each for cell in book.cells for each in cell.get("outputs", [])]
