@@ -1,5 +1,6 @@
 """Stages that real Spark runs again."""
 
+import fcntl
 import random
 from pathlib import Path
 
@@ -30,10 +31,13 @@ def test_one_dealing_of_the_rows_counts(spark, tmp_path, cli, recwarn, job, flus
 
     def lose_the_files(rows=()):
         rows = list(rows)
-        if not (tmp_path / "lost").exists():
-            (tmp_path / "lost").touch()
-            for file in Path(shuffles).glob("blockmgr-*/*/shuffle_*"):
-                file.unlink(missing_ok=True)
+        # The other task waits too. If it ended, the third could start and read before the loss.
+        with (tmp_path / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (tmp_path / "lost").exists():
+                (tmp_path / "lost").touch()
+                for file in Path(shuffles).glob("blockmgr-*/*/shuffle_*"):
+                    file.unlink(missing_ok=True)
         return rows
 
     with tb.Run(tmp_path, "app") as run:
