@@ -10,6 +10,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -29,6 +30,9 @@ from tests.cluster.tools import find_java
 
 HOST = "127.0.0.1"
 DATANODES = 3
+# A DataNode sets aside a whole block for each open file. With 2 GB free the tests' writes were
+# refused, and HDFS said only that its nodes were "excluded".
+_LEAST_FREE_GB = 4
 
 _NAMENODE = "org.apache.hadoop.hdfs.server.namenode.NameNode"
 _DATANODE = "org.apache.hadoop.hdfs.server.datanode.DataNode"
@@ -229,6 +233,10 @@ class HdfsCluster:
         _write_xml(self.conf_dir / "hdfs-site.xml", hdfs)
 
     def _launch_datanode(self, index: int) -> None:
+        if (free := shutil.disk_usage(self.folder).free / 1e9) < _LEAST_FREE_GB:
+            raise RuntimeError(
+                f"HDFS needs {_LEAST_FREE_GB} GB free in {self.folder}, which has {free:.1f} GB"
+            )
         server = self._datanodes[index]
         settings = {
             "dfs.datanode.data.dir": (self.folder / server.name).as_uri(),
