@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from hdfs_native import Client
 
 from tests.support import curve, stored_events
 
@@ -62,3 +63,18 @@ def check_reference(found, reference):
         ):
             problems.append(f"{'/'.join(key)} differs from the one-process reference")
     return problems
+
+
+def hidden_copies(hdfs, uri):
+    listing = Client(hdfs.uri).list_status(uri.removeprefix(hdfs.uri), recursive=True)
+    return [status.path for status in listing if status.path.endswith(".next")]
+
+
+def check_left_behind(hdfs, copies):
+    """close() removes killed workers' copies, unless it meets one that HDFS cannot recover.
+
+    A recovery takes a heartbeat or two of a second each, if a DataNode with the block is up.
+    """
+    if any(hdfs.seconds_asked_to_recover(copy) > 4 for copy in copies):
+        return []
+    return [f"{copy} was left behind" for copy in copies]

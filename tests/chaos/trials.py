@@ -6,6 +6,8 @@ import uuid
 from collections import Counter
 from dataclasses import dataclass
 
+from hdfs_native import Client
+
 from tests.chaos import checks
 from tests.chaos.application import Application
 from tests.chaos.faults import Injector, schedule
@@ -71,9 +73,13 @@ def _trial(hdfs, application, folder, flags, plan, deadline):
     acknowledged = ledger.refresh().acknowledged.total()
     if not acknowledged:
         problems.append("nothing was acknowledged")
-    hdfs.download(f"{flags[1]}/{folder.name}", folder / "logs")
+    logs = f"{flags[1]}/{folder.name}"
+    copies = checks.hidden_copies(hdfs, logs)
+    problems += checks.check_left_behind(hdfs, copies)
+    for copy in copies:  # nothing that was acknowledged may depend on them
+        Client(hdfs.uri).delete(copy)
+    hdfs.download(logs, folder / "logs")
     problems += checks.check_executors(folder / "logs", ledger)
-    problems += [f"{file} was left behind" for file in (folder / "logs").rglob("*.next")]
     return Trial(
         name=folder.name,
         faults=injector.landed,

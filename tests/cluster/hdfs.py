@@ -20,6 +20,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -160,6 +161,16 @@ class HdfsCluster:
         if "Status:" not in report:
             raise FileNotFoundError(f"fsck could not check {path}:\n{report}")
         return re.findall(r"^(/.*) \d+ bytes, .*OPENFORWRITE", report, re.MULTILINE)
+
+    def seconds_asked_to_recover(self, path: str) -> float:
+        """Return for how long clients kept asking the NameNode to recover a file's lease."""
+        lines = (self.folder / "namenode.log").read_text().splitlines()
+        asked = [
+            datetime.strptime(line[:23], "%Y-%m-%d %H:%M:%S,%f")
+            for line in lines
+            if "recoverLease:" in line and f"src={path} " in line
+        ]
+        return (asked[-1] - asked[0]).total_seconds() if asked else 0
 
     def download(self, path: str, target: Path) -> None:
         """Copy a folder with Hadoop's own client, through WebHDFS, which reads open files too."""
