@@ -6,6 +6,8 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bigdl_tb.run.driver.lifecycle import Driver
+from bigdl_tb.writer import lifetime
 from tests.browser import browser_page
 from tests.cluster.hdfs import HdfsCluster
 from tests.cluster.quick import quick_environment
@@ -59,6 +61,24 @@ def _stop_what_show_started():
     servers = getattr(sys.modules.get("bigdl_tb.board.notebook"), "_servers", {})
     while servers:
         servers.popitem()[1].stop()
+
+
+def _live_drivers():
+    return {each for each in list(lifetime._watched) if isinstance(each, Driver) and each.is_live}
+
+
+@pytest.fixture(autouse=True)
+def _stop_runs_left_open():
+    """An open run lists its folder each second, which later tests would count or fail on purpose.
+
+    Runs of wider fixtures stay open, since pytest makes those before this one.
+    """
+    before = _live_drivers()
+    yield
+    for driver in _live_drivers() - before:
+        with driver._close_lock:  # a dropped run may be closing on a thread of its own
+            if driver.is_live:
+                driver._stop()
 
 
 @pytest.fixture(scope="session")

@@ -103,7 +103,7 @@ def test_the_workers_folders_are_not_even_listed(counted, read, monkeypatch):
     monkeypatch.setattr(store, "list", lambda *args: listed.append(args[1]) or plain(*args))
     assert read(counted) == [7]
     assert f"{counted}/train" in listed
-    assert not [path for path in listed if "/executors/" in path]
+    assert not [path for path in listed if path.startswith(f"{counted}/executors/")]
 
 
 def test_with_only_executors_folders_there_is_neither_a_warning_nor_an_error(tmp_path):
