@@ -71,6 +71,14 @@ def test_a_reload_and_a_copied_link_give_the_same_view(tmp_path, serve, page, fl
     assert trouble == []
 
 
+def test_the_address_keeps_a_zoom_of_milliseconds_exactly(tmp_path, serve, page):
+    simulate(tmp_path / "here", 2)
+    zoom = "spark.zoom=1700000000.00004_1700000000.00216"
+    page.goto(f"{serve(tmp_path)}{TAB}&spark.job=here&{zoom}")
+    expect(page).to_have_url(re.compile("spark.run="))  # the tab has rewritten the address
+    assert zoom in page.url
+
+
 def test_a_link_to_a_job_that_is_gone_says_so(tmp_path, serve, page):
     simulate(tmp_path / "here", 2)
     page.goto(f"{serve(tmp_path)}{TAB}&spark.job=gone&spark.zoom=x_1")

@@ -15,7 +15,8 @@ export function readAddress() {
 export function writeAddress(choice, zoom, prefix = PREFIX) {
   const url = new URL(parent.location.href);
   const before = url.searchParams.toString();
-  for (const [name, value] of Object.entries({ ...choice, zoom: zoom?.map((time) => time.toFixed(4)).join("_") })) {
+  // The zoom is not rounded: in a range of milliseconds, that would move the ticks.
+  for (const [name, value] of Object.entries({ ...choice, zoom: zoom?.join("_") })) {
     if (value) url.searchParams.set(prefix + name, value);
     else url.searchParams.delete(prefix + name);
   }
