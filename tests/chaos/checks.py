@@ -1,6 +1,7 @@
 """What must hold after a run, judged from a local copy with TensorBoard's own readers."""
 
 from collections import Counter
+from posixpath import dirname
 
 import numpy as np
 from hdfs_native import Client
@@ -71,10 +72,9 @@ def hidden_copies(hdfs, uri):
 
 
 def check_left_behind(hdfs, copies):
-    """close() removes killed workers' copies, unless it meets one that HDFS cannot recover.
+    """close() removes killed workers' copies, but for a worker with one that HDFS cannot recover.
 
     A recovery takes a heartbeat or two of a second each, if a DataNode with the block is up.
     """
-    if any(hdfs.seconds_asked_to_recover(copy) > 4 for copy in copies):
-        return []
-    return [f"{copy} was left behind" for copy in copies]
+    stuck = {dirname(copy) for copy in copies if hdfs.seconds_asked_to_recover(copy) > 4}
+    return [f"{copy} was left behind" for copy in copies if dirname(copy) not in stuck]

@@ -39,6 +39,14 @@ def start_a_copy(hdfs, run):
     return writer, int(block.relative_to(hdfs.folder).parts[0].removeprefix("datanode"))
 
 
+def leave_a_closed_copy(hdfs, copy):
+    """Leave one like `copy` for a worker whose name sorts later, and return its path."""
+    folder, _, name = copy.rpartition("/")
+    with Client(hdfs.uri).create(path := f"{folder}9/{name}", WriteOptions()) as writer:
+        writer.write(b"cut off")
+    return path
+
+
 def test_a_copy_may_stay_only_while_hdfs_cannot_recover_it(hdfs, hdfs_dir):
     try:
         with bigdl_tb.Run(hdfs_dir, "job", on_error="raise", timeout_millis=120_000) as run:
@@ -49,11 +57,13 @@ def test_a_copy_may_stay_only_while_hdfs_cannot_recover_it(hdfs, hdfs_dir):
             _still_open, datanode = start_a_copy(hdfs, run)
             copies = checks.hidden_copies(hdfs, run.path)
             assert checks.check_left_behind(hdfs, copies) == [f"{copies[0]} was left behind"]
+            recoverable = leave_a_closed_copy(hdfs, copies[0])
             hdfs.kill_datanode(datanode)
     finally:
         hdfs.start()
     assert checks.hidden_copies(hdfs, run.path) == copies
-    assert checks.check_left_behind(hdfs, copies) == []
+    left = checks.check_left_behind(hdfs, [*copies, recoverable])
+    assert left == [f"{recoverable} was left behind"]  # had it stayed, nothing would excuse it
 
     compact = [sys.executable, "-m", "bigdl_tb", "compact", run.path, "--force"]
     # The NameNode begins no other recovery of the block for 30 s after the one that failed.

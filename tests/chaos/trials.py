@@ -76,8 +76,9 @@ def _trial(hdfs, application, folder, flags, plan, deadline):
     logs = f"{flags[1]}/{folder.name}"
     copies = checks.hidden_copies(hdfs, logs)
     problems += checks.check_left_behind(hdfs, copies)
+    client = Client(hdfs.uri)
     for copy in copies:  # nothing that was acknowledged may depend on them
-        Client(hdfs.uri).delete(copy)
+        client.delete(copy)
     hdfs.download(logs, folder / "logs")
     problems += checks.check_executors(folder / "logs", ledger)
     return Trial(

@@ -164,7 +164,7 @@ class HdfsCluster:
 
     def seconds_asked_to_recover(self, path: str) -> float:
         """Return for how long clients kept asking the NameNode to recover a file's lease."""
-        lines = (self.folder / "namenode.log").read_text().splitlines()
+        lines = self._namenode.log.read_text().splitlines()
         asked = [
             datetime.strptime(line[:23], "%Y-%m-%d %H:%M:%S,%f")
             for line in lines

@@ -236,8 +236,7 @@ class Driver:
         self.ending.error = self.ending.error or self.spark_monitor.tasks.first_abort()
         has_manifest = self._presence.end(self.ending, incomplete)
         if is_stored:
-            with contextlib.suppress(OSError):  # no point depends on it
-                poller.logs.tidy()
+            poller.logs.tidy()
             failures += attempt(lambda seconds: retry_for(self._store_as_closed, seconds))
         elif has_manifest:  # the manifest is not marked closed, so the next run recovers points
             futures.wait([in_background(self._presence.store)], _ENDING_SECONDS)

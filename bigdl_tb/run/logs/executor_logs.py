@@ -15,6 +15,7 @@ from bigdl_tb.reader.follow_records import FolderFollower, FollowedFile
 from bigdl_tb.reader.tree import Listing, Tree
 from bigdl_tb.run.layout import worker_started
 from bigdl_tb.run.logs.tails import Tails
+from bigdl_tb.storage.deadline import map_in_threads
 from bigdl_tb.storage.location import Location
 from bigdl_tb.storage.store import Entry
 
@@ -113,9 +114,17 @@ class ExecutorLogs:
             raise failure
 
     def tidy(self) -> None:
-        """Clear away the temporary files that killed workers have left."""
-        for name in sorted(self._untidy):
-            (self._top / name).tidied()
+        """Clear away the temporary files that killed workers have left, where storage allows.
+
+        Folders are tidied side by side, because a copy that HDFS cannot recover takes 8 s to fail.
+        """
+
+        def tidy_folder(name: str) -> None:
+            with contextlib.suppress(OSError):
+                (self._top / name).tidied()
+
+        with contextlib.suppress(TimeoutError):
+            map_in_threads(tidy_folder, sorted(self._untidy))
 
     def _workers(self, name: str, entries: Sequence[Entry]) -> list[str]:
         starts = () if name else ((e.name, worker_started(e.name)) for e in entries if e.is_dir)
